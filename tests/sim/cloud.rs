@@ -168,8 +168,7 @@ impl Queue for Services {
             for wake in wakes.iter().flat_map(|wake| vec![*wake; cloud.copies()]).collect::<Vec<_>>() {
                 let cloud = cloud.clone();
                 tokio::spawn(async move {
-                    let late = if cloud.world.goes_wrong() { 100_000 } else { 20 };
-                    sleep(delay + cloud.world.up_to(late)).await;
+                    sleep(delay + cloud.world.queue_delay()).await;
                     while !matches!(cloud.invoke(async |relay| relay.wake(wake).await).await, Some(Ok(()))) {
                         sleep(Duration::from_secs(90)).await;
                     }

@@ -19,6 +19,8 @@ pub struct World {
     random: Mutex<fastrand::Rng>,
     /// How likely each step is to go wrong while the storm lasts.
     trouble: f64,
+    /// While the storm lasts, every wake-up is seconds late.
+    slow_queue: bool,
     storm: AtomicBool,
     ledger: Mutex<Ledger>,
 }
@@ -27,7 +29,15 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let trouble = [0.0, 0.005, 0.02, 0.05][random.usize(..4)];
-        Self { began: Instant::now(), random: random.into(), trouble, storm: false.into(), ledger: Mutex::default() }
+        let slow_queue = random.usize(..5) == 0;
+        Self {
+            began: Instant::now(),
+            random: random.into(),
+            trouble,
+            slow_queue,
+            storm: false.into(),
+            ledger: Mutex::default(),
+        }
     }
 
     pub fn set_storm(&self, on: bool) {
@@ -61,6 +71,11 @@ impl World {
     /// One hop over a network, which now and then takes seconds.
     pub async fn hop(&self) {
         tokio::time::sleep(self.up_to(if self.goes_wrong() { 2000 } else { 12 })).await;
+    }
+
+    pub fn queue_delay(&self) -> Duration {
+        let usual = if self.slow_queue && self.is_stormy() { 20_000 } else { 20 };
+        self.up_to(if self.goes_wrong() { 100_000 } else { usual })
     }
 
     pub fn instant(&self, time: Time) -> Instant {

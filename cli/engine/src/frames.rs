@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use livewell_protocol::Time;
+use livewell_protocol::api::Trigger;
 use livewell_protocol::frame::{HEARTBEAT, LaneState, LaneStatus, Push, Status, ToListener, Welcome};
 
 use super::inbox::Inbox;
@@ -97,16 +98,20 @@ impl Engine {
         push.parcels.iter().for_each(|parcel| self.pace.pushed(parcel));
         // A push may overtake its welcome.
         let inbox = self.inboxes.entry(push.source.id).or_insert_with(|| Inbox::new(&push.source));
-        let mut answered_before = false;
+        let mut hand_back = false;
         for parcel in inbox.accept(push, now) {
+            let is_probe = parcel.urgent && parcel.trigger != Trigger::ManualRetry;
             if self.reports.forget_confirmed(parcel.turn) {
-                answered_before = true;
+                // The push crossed with the result, and the relay will find it answered.
+                hand_back = true;
+            } else if is_probe && inbox.has_ordinary() {
+                // The circuit has opened unheard, and its probe must not overtake older deliveries.
+                hand_back = true;
             } else if !self.running.contains_key(&parcel.turn) && !self.reports.resend(parcel.turn, now) {
                 inbox.queue(parcel);
             }
         }
-        if answered_before {
-            // The push crossed with the result. Hand it back, and the relay will find it answered.
+        if hand_back {
             self.rejoin(now);
         }
     }

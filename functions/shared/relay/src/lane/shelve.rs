@@ -16,13 +16,16 @@ impl Relay {
         self.apply(old, Durability::Deferred).await
     }
 
-    /// Removes tickets whose turn is over, once the retry that their delivery is due has a ticket of its own.
+    /// Removes tickets whose turn is over, once the retry that their delivery is due has a ticket of its own. A manual
+    /// retry's takes with it the missed ticket that it overtook.
     pub(super) async fn spend(&self, spent: impl Iterator<Item = (Option<&Ticket>, &DeliveryRecord)>) -> Result<()> {
         let now = self.now();
         let (mut retries, mut old) = (Vec::new(), Vec::new());
         for (ticket, delivery) in spent {
             retries.extend(Ticket::next(delivery, now));
-            old.extend(ticket.map(|ticket| delete(ticket.key())));
+            let overtaken =
+                ticket.filter(|it| it.place == Place::Manual).map(|it| Ticket { place: Place::Missed, ..it.clone() });
+            old.extend(ticket.into_iter().chain(&overtaken).map(|ticket| delete(ticket.key())));
         }
         self.replace_tickets(&retries, old).await
     }

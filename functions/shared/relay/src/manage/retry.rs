@@ -166,7 +166,10 @@ impl Relay {
             let ticket =
                 Ticket { requested_by, ..Ticket::new(&delivery, group, Place::Manual, Trigger::ManualRetry, now) };
             tickets.push(self.put(&ticket, Expect::Anything));
-            missed.push(delete(Ticket::missed(&delivery, delivery.group).key()));
+            // The group's own missed ticket stays until the turn is over, since a listener may be holding it.
+            missed.push(
+                (delivery.group == GroupId::NONE).then(|| delete(Ticket::missed(&delivery, GroupId::NONE).key())),
+            );
             (delivery.group, delivery.group_name) = (group, lane.name.clone());
             (delivery.status, delivery.timer) = (DeliveryStatus::Pending, None);
             changes.push(self.put(&delivery, row.expect));
@@ -175,7 +178,7 @@ impl Relay {
         // A change that loses has lost to the pump, which has seen the ticket.
         let changed = self.write(changes, Durability::Synced).await?;
         self.wake_soon(&[lane.id.wake()]).await;
-        let missed = missed.into_iter().zip(changed).filter_map(|(write, changed)| changed.then_some(write));
+        let missed = missed.into_iter().zip(changed).filter_map(|(write, changed)| write.filter(|_| changed));
         self.apply(missed.collect(), Durability::Deferred).await?;
         self.note_changes(targets.iter().map(|(id, _)| id.request)).await;
         Ok(())
