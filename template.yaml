@@ -48,7 +48,7 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Adds alarms for throttles of the ingest function and for 5xx answers of the binary door.
+    Description: Adds alarms for throttles of the ingest function and for 4xx and 5xx answers of the binary door.
   DomainName:
     Type: String
     Default: ""
@@ -859,6 +859,22 @@ Resources:
       AlarmDescription: The binary door answered 5xx, and webhooks were not stored.
       Namespace: AWS/ApiGateway
       MetricName: 5XXError
+      Dimensions: [{ Name: ApiName, Value: !Sub "${AWS::StackName}-binary" }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  BinaryRefusalsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasMoreAlarms
+    Properties:
+      AlarmDescription: The binary door answered 4xx. The gateway may have throttled webhooks, which were not stored.
+      Namespace: AWS/ApiGateway
+      MetricName: 4XXError
       Dimensions: [{ Name: ApiName, Value: !Sub "${AWS::StackName}-binary" }]
       Statistic: Sum
       Period: 300

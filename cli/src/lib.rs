@@ -12,6 +12,7 @@ pub mod config;
 mod context;
 pub mod forward;
 pub mod listen;
+mod net;
 pub mod output;
 pub mod poll;
 mod project;

@@ -63,12 +63,16 @@ async fn a_group_offline_too_long() {
 #[tokio::test]
 async fn an_app_that_fails_its_health_check_too_long() {
     let (scene, app) = (Scene::new().await, App::start().await);
-    let _listener = scene.relay.cli().listen(&scene.source, &app, &["--group", "app", "--health-url", "/up"]).await;
-    scene.change_group(json!({ "alert_app_down": "1s" })).await;
+    let (cli, flags) = (scene.relay.cli(), ["--group", "app", "--health-url", "/up"]);
+    let mut listener = cli.listen(&scene.source, &app, &flags).await;
+    scene.change_group(json!({ "alert_app_down": "1s", "alert_offline": "1s" })).await;
     app.reply(Reply::status(503));
     scene.expect(&[AlertKind::AppDown], 1).await;
+    listener.interrupt().await;
+    scene.expect(&[AlertKind::AppDown, AlertKind::GroupOffline], 2).await;
     app.reply(Reply::status(200));
-    scene.expect(&[], 2).await;
+    let _listener = cli.listen(&scene.source, &app, &flags).await;
+    scene.expect(&[], 4).await;
 }
 
 #[tokio::test]

@@ -47,6 +47,8 @@ async fn every_error_has_one_shape_and_names_its_cause() {
         ("POST", "/keys", "", 400, ErrorCode::Invalid, "name"),
         ("GET", "/requests?status=lost", "", 400, ErrorCode::Invalid, "skipped"),
         ("GET", "/requests?sauce=a", "", 400, ErrorCode::Invalid, "sauce"),
+        ("POST", "/retries?dry_run=true", "", 400, ErrorCode::Invalid, "query"),
+        ("PUT", "/alerts/url", "", 400, ErrorCode::Invalid, "url"),
         ("GET", "/requests?cursor=nonsense", "", 400, ErrorCode::Invalid, "cursor"),
         ("GET", "/requests/dlv_1", "", 400, ErrorCode::Invalid, "req_"),
         ("GET", &missing, "", 404, ErrorCode::NotFound, "request"),

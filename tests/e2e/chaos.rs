@@ -120,6 +120,7 @@ mod embedded {
         waits.sort();
         assert_eq!(all_arrive(&relay, &source, &app, &answers).await, 0);
         eprintln!("answers took {:?} at the median and {:?} at most", waits[1000], waits[1999]);
+        assert!(waits[1000] < Duration::from_millis(200), "senders waited as long as the app takes");
         assert_eq!(app.most_in_flight(), 50);
     }
 

@@ -27,7 +27,8 @@ async fn rate_spaces_out_a_backlog() {
     let source = relay.source(&[]).await;
     source.post_numbers(0..21).await;
     let started = std::time::Instant::now();
-    let _listener = relay.cli().listen(&source, &app, &["--catch-up", "--rate", "10", "--concurrency", "8"]).await;
+    let listener = relay.cli().listen(&source, &app, &["--catch-up", "--rate", "10", "--concurrency", "8"]).await;
+    listener.says("Catching up on 21 webhooks").await;
     let took = app.wait_for(21).await[20].at - started;
     assert!(took >= Duration::from_secs(2), "{took:?}");
 }

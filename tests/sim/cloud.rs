@@ -127,13 +127,13 @@ impl Store for Services {
     }
 
     /// Each write lands at its own time, and even after its caller has died.
-    async fn write(&self, writes: Vec<Write>, durability: Durability) -> Result<Vec<bool>, Fault> {
+    async fn write(&self, writes: Vec<Write>) -> Result<Vec<bool>, Fault> {
         let send = |write: Write| {
             let services = Self(self.0.clone());
             tokio::spawn(async move {
                 let make = async |cloud: Arc<Cloud>| {
                     let (key, put) = (write.key.clone(), write.item.is_some());
-                    let held = cloud.store.write(vec![write], durability).await?[0];
+                    let held = cloud.store.write(vec![write]).await?[0];
                     let tail = &key.sort[key.sort.len().min(17).saturating_sub(3)..key.sort.len().min(17)];
                     cloud.world.trace(|| format!("    {:?} {tail:02x?} put={put} held={held}", key.part.space));
                     Ok(held)
@@ -143,6 +143,10 @@ impl Store for Services {
         };
         let sent: Vec<_> = writes.into_iter().map(send).collect();
         futures_util::future::join_all(sent).await.into_iter().map(Result::unwrap).collect()
+    }
+
+    async fn flush(&self) -> Result<(), Fault> {
+        Ok(())
     }
 }
 

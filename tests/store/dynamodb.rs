@@ -1,6 +1,6 @@
 //! What only DynamoDB does: a throttled batch comes back under status 200, with its items unprocessed.
 
-use livewell_relay::ports::{Durability, Space};
+use livewell_relay::ports::Space;
 use livewell_tests::{Throttle, emulated_stores};
 
 use crate::{Subject, item, key, part, put};
@@ -29,7 +29,7 @@ async fn a_table_that_stays_throttled_is_a_fault_and_never_an_empty_answer() {
     let keys = [key(part, b"a"), key(part, b"b")];
     for keys in [&keys[..1], &keys] {
         let writes = keys.iter().map(|key| put(key.clone(), item("row"))).collect();
-        let (read, written) = tokio::join!(store.get(keys), store.write(writes, Durability::Synced));
+        let (read, written) = tokio::join!(store.get(keys), store.write(writes));
         for fault in [read.unwrap_err(), written.unwrap_err()] {
             assert!(fault.0.to_lowercase().contains("throttl"), "{fault}");
         }

@@ -10,7 +10,7 @@ mod sqlite;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use livewell_relay::ports::{Blobs, Durability, Expect, Item, Key, Part, Space, Store, Write};
+use livewell_relay::ports::{Blobs, Expect, Item, Key, Part, Space, Store, Write};
 
 /// Runs every case on what `$open` gives: a store, its blobs, and anything that must live as long.
 macro_rules! contract {
@@ -76,12 +76,12 @@ impl Subject {
 
     async fn write(&self, key: &Key, item: Option<&Item>, expect: Expect) -> bool {
         let write = Write { key: key.clone(), item: item.cloned(), expect };
-        self.store.write(vec![write], Durability::Synced).await.unwrap()[0]
+        self.store.write(vec![write]).await.unwrap()[0]
     }
 
     async fn put_all(&self, part: Part, rows: &[(Vec<u8>, Item)]) {
         let put = |(sort, item): &(Vec<u8>, Item)| put(key(part, sort), item.clone());
-        let made = self.store.write(rows.iter().map(put).collect(), Durability::Deferred).await.unwrap();
+        let made = self.store.write(rows.iter().map(put).collect()).await.unwrap();
         assert_eq!(made, vec![true; rows.len()]);
     }
 }

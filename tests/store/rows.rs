@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use livewell_protocol::Time;
-use livewell_relay::ports::{Durability, Expect, Item, Part, Space, Write};
+use livewell_relay::ports::{Expect, Item, Part, Space, Write};
 use livewell_tests::random_bytes;
 
 use crate::{Subject, item, key, part, put};
@@ -37,7 +37,7 @@ pub async fn keys_that_look_alike_are_different_rows(on: &Subject) {
     let keys: Vec<_> = Space::ALL.into_iter().flat_map(in_space).collect();
     let items: Vec<_> = keys.iter().map(|key| item(format!("{key:?}"))).collect();
     let writes = keys.iter().cloned().zip(items.clone()).map(|(key, item)| put(key, item));
-    on.store.write(writes.collect(), Durability::Synced).await.unwrap();
+    on.store.write(writes.collect()).await.unwrap();
     assert_eq!(on.store.get(&keys).await.unwrap(), items.into_iter().map(Some).collect::<Vec<_>>());
 }
 
@@ -98,9 +98,9 @@ pub async fn each_write_of_a_batch_stands_alone(on: &Subject) {
         writes.push(Write { key: key(part, &sort), item: new, expect });
     }
     let keys: Vec<_> = writes.iter().map(|write| write.key.clone()).collect();
-    assert_eq!(on.store.write(writes, Durability::Synced).await.unwrap(), made);
+    assert_eq!(on.store.write(writes).await.unwrap(), made);
     assert_eq!(on.store.get(&keys).await.unwrap(), after);
-    assert!(on.store.write(Vec::new(), Durability::Synced).await.unwrap().is_empty());
+    assert!(on.store.write(Vec::new()).await.unwrap().is_empty());
 }
 
 pub async fn one_of_many_racing_writes_wins(on: &Subject) {

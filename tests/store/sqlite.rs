@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use livewell_local::Sqlite;
 use livewell_protocol::Time;
-use livewell_relay::ports::{Durability, Expect, Item, Space};
+use livewell_relay::ports::{Expect, Item, Space};
 use livewell_tests::random_bytes;
 
 use crate::blobs::blob_key;
@@ -75,7 +75,7 @@ async fn the_log_stays_bounded_under_unbroken_writing_and_reading() {
     let write_and_read = async |_| {
         let (part, mut longest) = (part(Space::Request), 0);
         for n in 0..=u8::MAX {
-            on.store.write(vec![put(key(part, &[n]), item(body.clone()))], Durability::Deferred).await.unwrap();
+            on.store.write(vec![put(key(part, &[n]), item(body.clone()))]).await.unwrap();
             assert!(on.get(&key(part, &[n])).await.is_some());
             longest = longest.max(size(dir.path(), "livewell.db-wal"));
         }

@@ -61,8 +61,8 @@ pub enum Input {
         source: SourceId,
         up: bool,
     },
-    /// Catches up now, for as long as this socket lasts; or stops.
-    CatchUp(Option<CatchUp>),
+    /// Catches up now, for as long as this socket lasts.
+    CatchUp,
     /// Starts nothing while set.
     Pause(bool),
     Regroup(Membership),
@@ -88,10 +88,7 @@ pub enum Output {
         state: LaneState,
     },
     /// The app rejected an old signature, and would reject the rest.
-    CatchUpStopped {
-        source: Arc<SourceInfo>,
-        turn: Turn,
-    },
+    CatchUpStopped(Arc<SourceInfo>),
     /// Another listener has this personal group. Answer with `Regroup`.
     Replaced,
     Refused(ApiError),
@@ -166,9 +163,8 @@ impl Engine {
             Input::Finished { turn, outcome } => self.finish(now, turn, outcome),
             Input::Abandoned { turn } => self.abandon(now, turn),
             Input::Health { source, up } => self.inboxes.get_mut(&source).into_iter().for_each(|it| it.set_health(up)),
-            Input::CatchUp(catch_up) => {
-                self.catch_up_once = catch_up;
-                self.settings.catch_up = self.settings.catch_up.filter(|_| catch_up.is_some());
+            Input::CatchUp => {
+                self.catch_up_once = Some(CatchUp::default());
                 self.rejoin(now);
             }
             Input::Pause(paused) => self.paused = paused,
@@ -248,7 +244,7 @@ impl Engine {
         if ends_catch_up && (self.catch_up_once.take().is_some() | self.settings.catch_up.take().is_some()) {
             self.rejoin(now);
             let source = self.inboxes.get(&turn.id.request.source()).map(|inbox| inbox.source.clone());
-            self.outputs.extend(source.map(|source| Output::CatchUpStopped { source, turn }));
+            self.outputs.extend(source.map(Output::CatchUpStopped));
         }
     }
 

@@ -16,7 +16,7 @@ use bytes::Bytes;
 pub use error::Error;
 use livewell_protocol::Webhook;
 use livewell_protocol::api::{Filter, PREFIX, Page};
-use livewell_protocol::curl::is_transport_header;
+use livewell_protocol::webhook::is_transport_header;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Method, Request};
 use serde::Serialize;

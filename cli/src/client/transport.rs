@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use reqwest::{Certificate, Request, Response, redirect};
-use url::{Host, Url};
+use url::Url;
 
 use super::Error;
+use crate::net;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -16,12 +16,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(35);
 
 pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+    url.host_str().is_some_and(net::is_local)
 }
 
 pub(super) struct Transport {
@@ -33,12 +28,8 @@ pub(super) struct Transport {
 
 impl Transport {
     pub fn new(ca_file: Option<&Path>) -> anyhow::Result<Self> {
-        let mut extra_roots = Vec::new();
-        if let Some(path) = ca_file {
-            extra_roots = Certificate::from_pem_bundle(crate::config::read_text(path)?.as_bytes())
-                .with_context(|| format!("{} is not a PEM file", path.display()))?;
-            ensure!(!extra_roots.is_empty(), "{} holds no PEM certificate", path.display());
-        }
+        let roots = ca_file.map(net::read_certificates).transpose()?.unwrap_or_default();
+        let extra_roots = roots.iter().map(|root| Certificate::from_der(root)).collect::<Result<_, _>>()?;
         Ok(Self { extra_roots, clients: Default::default() })
     }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use livewell_protocol::DeliveryId;
 use livewell_protocol::advice::{self, Advice};
 use livewell_protocol::api::{Attempt, Delivery, DeliveryDetail, Forwarded};
-use livewell_protocol::text::safe;
+use livewell_protocol::text::{mask_source_urls, safe};
 use serde::Serialize;
 
 use super::listing::ListArgs;
@@ -68,7 +68,11 @@ fn describe(Shown { detail: DeliveryDetail { delivery, attempts, .. }, advice }:
         sections.push(table(attempts, true));
         let Forwarded { target, body, .. } = &last.forwarded;
         if !body.is_empty() {
-            sections.push(format!("The last answer from {}:\n{}", safe(target), body_text(body).trim_end()));
+            sections.push(format!(
+                "The last answer from {}:\n{}",
+                safe(target),
+                body_text(&mask_source_urls(body)).trim_end()
+            ));
         }
     }
     if let Some(advice) = advice {

@@ -79,7 +79,7 @@ pub async fn run(args: Args, ctx: &Context) -> Result<()> {
     for (path, fixture) in &fixtures {
         let mut webhook = fixture.webhook();
         if let Some(secret) = &secret {
-            sign(fixture, &mut webhook, secret, &args.forward_to)
+            sign(fixture, &mut webhook, secret, &args.forward_to, &forwarder)
                 .with_context(|| format!("cannot sign {}", path.display()))?;
         }
         let outgoing = Outgoing {
@@ -124,10 +124,10 @@ fn load(path: &Path) -> Result<Vec<(PathBuf, Fixture)>> {
     Ok(fixtures)
 }
 
-fn sign(fixture: &Fixture, webhook: &mut Webhook, secret: &str, target: &Target) -> Result<()> {
+fn sign(fixture: &Fixture, webhook: &mut Webhook, secret: &str, target: &Target, forwarder: &Forwarder) -> Result<()> {
     let provider = fixture.provider.or_else(|| livewell_providers::detect(&webhook.headers));
     let provider = provider.context("it names no provider; add one, as in \"provider\": \"stripe\"")?;
-    webhook.url = Some(target.url(&fixture.source_path, webhook));
+    webhook.url = Some(forwarder.url_seen(target.origin(), &target.path_and_query(&fixture.source_path, webhook)));
     let credentials = Credentials { secrets: &[secret], hmac: fixture.hmac.as_ref(), verify_token: None };
     Ok(livewell_providers::sign(provider, webhook, &credentials, Time::now())?)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use livewell_protocol::api::{Request, RequestDetail, RequestKind, Resend};
-use livewell_protocol::text::{HIDDEN, hide_query_secrets, hide_secrets, mask_source_urls, mask_text};
+use livewell_protocol::text::{hide_query_secrets, hide_secrets, mask_source_urls, mask_text};
 use livewell_protocol::{MAX_BODY_BYTES, Octets, RequestId, curl};
 use serde::Serialize;
 use serde_json::json;
@@ -127,6 +127,7 @@ pub fn show(out: Output, mut detail: RequestDetail, mut body: Option<Octets>, sh
         body: &'a Option<Octets>,
     }
 
+    let whole = (detail.headers.clone(), detail.query.clone(), body.clone());
     if !show_secrets {
         detail.headers = hide_secrets(&detail.headers);
         detail.query = detail.query.as_deref().map(hide_query_secrets);
@@ -134,7 +135,7 @@ pub fn show(out: Output, mut detail: RequestDetail, mut body: Option<Octets>, sh
         body = body.map(|body| mask_source_urls(&body).into_owned().into());
     }
     out.emit(&Shown { detail: &detail, body: &body }, || describe(&detail, body.as_ref()))?;
-    if !out.json && detail.headers.iter().any(|(_, value)| **value == *HIDDEN.as_bytes()) {
+    if !out.json && whole != (detail.headers, detail.query, body) {
         out.notice("Add --show-secrets to see what is hidden.");
     }
     Ok(())

@@ -88,7 +88,7 @@ impl ReplyArgs {
         if self == Self::default() {
             return None;
         }
-        let now = now.unwrap_or(Reply { status: 200, content_type: "text/plain".into(), body: String::new() });
+        let now = now.unwrap_or_default();
         Some(change(self.reply_status).unwrap_or(Some(now.status)).map(|status| Reply {
             status,
             content_type: self.reply_type.unwrap_or(now.content_type),

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
-use indicatif::HumanCount;
+
 use livewell_protocol::api::{LimitsChange, Scope, Usage};
+use livewell_protocol::text::number;
 
 use super::values::{OrNone, change};
 use crate::output::{Output, Row, local_time, or_dash, size, table};
@@ -90,9 +91,9 @@ impl Row for Usage {
         };
         vec![
             self.source.clone().unwrap_or("(all)".into()),
-            HumanCount(self.monthly_deliveries).to_string(),
-            or_dash(self.limits.soft_monthly_deliveries.map(|limit| format!("{}{lock}", HumanCount(limit)))),
-            or_dash(self.limits.monthly_deliveries.map(HumanCount)),
+            number(self.monthly_deliveries),
+            or_dash(self.limits.soft_monthly_deliveries.map(|limit| format!("{}{lock}", number(limit)))),
+            or_dash(self.limits.monthly_deliveries.map(number)),
             size(self.daily_bytes),
             or_dash(self.limits.daily_bytes.map(size)),
             state,

@@ -136,7 +136,7 @@ impl Pool {
 /// Tries each of the host's addresses, so that `localhost` reaches an app on either IP version.
 pub async fn dial(origin: &Origin) -> Result<TcpStream, NoAnswer> {
     let (host, port) = (origin.host(), origin.port);
-    let addresses: Vec<SocketAddr> = if origin.is_localhost() {
+    let addresses: Vec<SocketAddr> = if crate::net::is_localhost(origin.host()) {
         vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
     } else {
         let found = tokio::net::lookup_host((host, port)).await;

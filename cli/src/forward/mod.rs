@@ -128,15 +128,20 @@ impl Forwarder {
         &self.secrets
     }
 
+    /// The URL that the app takes itself to be called at, which some signatures cover.
+    pub fn url_seen(&self, origin: &Origin, path_and_query: &str) -> String {
+        match self.headers.get(HOST) {
+            Some(host) => format!("{}://{}{path_and_query}", origin.scheme(), String::from_utf8_lossy(host.as_bytes())),
+            None => format!("{origin}{path_and_query}"),
+        }
+    }
+
     /// Calls the app once. A redirect is an answer like any other, and is not followed.
     pub async fn forward(&self, target: &Target, mut outgoing: Outgoing<'_>) -> Sent {
         let (origin, started_at, started) = (target.origin(), Time::now(), Instant::now());
         let called = target.path_and_query(outgoing.source_path, &outgoing.webhook);
         outgoing.provider = outgoing.provider.or_else(|| livewell_providers::detect(&outgoing.webhook.headers));
-        let local_url = || match self.headers.get(HOST) {
-            Some(host) => format!("{}://{}{called}", origin.scheme(), String::from_utf8_lossy(host.as_bytes())),
-            None => format!("{origin}{called}"),
-        };
+        let local_url = || self.url_seen(origin, &called);
         let unsigned = self.secrets.renew(&mut outgoing, started_at, local_url).err();
         let Outgoing { webhook, provider, stamp, .. } = outgoing;
 

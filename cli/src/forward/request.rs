@@ -8,7 +8,6 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use http_body_util::Full;
 use livewell_protocol::api::{Failure, Trigger};
-use livewell_protocol::curl::is_transport_header;
 use livewell_protocol::{DeliveryId, Webhook};
 
 use super::Origin;
@@ -76,16 +75,10 @@ pub fn build(
     let too_many = |_| unsendable("so many headers".into());
     let mut headers = HeaderMap::try_with_capacity(webhook.headers.0.len() + extra.len() + 7).map_err(too_many)?;
     headers.insert(HOST, origin.authority.as_str().parse().expect("a target's host is ASCII"));
-    let named_per_hop = webhook.headers.get("connection").unwrap_or_default();
-    for (name, value) in webhook.headers.iter() {
+    for (name, value) in webhook.headers.forwardable() {
         let bad = || unsendable(format!("the header {name:?}"));
         let name = HeaderName::from_str(name).map_err(|_| bad())?;
-        let dropped = name.as_str().starts_with("livewell-")
-            || is_transport_header(name.as_str())
-            || named_per_hop.split(',').any(|named| name == named.trim());
-        if !dropped {
-            headers.append(name, HeaderValue::from_maybe_shared(value.0.clone()).map_err(|_| bad())?);
-        }
+        headers.append(name, HeaderValue::from_maybe_shared(value.0.clone()).map_err(|_| bad())?);
     }
     let framed = matches!(method, Method::POST | Method::PUT | Method::PATCH);
     if framed || !webhook.body.is_empty() || webhook.headers.get("content-length").is_some() {

@@ -69,7 +69,7 @@ impl Target {
     }
 
     /// The target's path, then the source's, then the request's; the target's query, then the request's.
-    pub(super) fn path_and_query(&self, source_path: &str, webhook: &Webhook) -> String {
+    pub fn path_and_query(&self, source_path: &str, webhook: &Webhook) -> String {
         let mut joined = path::join(&self.path, source_path, &webhook.path);
         let theirs = webhook.query.as_deref().filter(|query| self.query.is_none() || !query.is_empty());
         let queries = [self.query.as_deref().map(Into::into), theirs.map(path::escape_query)];
@@ -114,15 +114,9 @@ impl Origin {
         self.host().parse().ok()
     }
 
-    /// These names mean this machine (RFC 6761), and are never looked up.
-    pub(super) fn is_localhost(&self) -> bool {
-        let host = self.host().trim_end_matches('.');
-        host == "localhost" || host.ends_with(".localhost")
-    }
-
     /// Whether a connection to it cannot leave this machine.
     pub fn is_local(&self) -> bool {
-        self.is_localhost() || self.ip().is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
+        crate::net::is_local(self.host())
     }
 
     pub(super) fn scheme(&self) -> &'static str {

@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
-use rustls::pki_types::pem::PemObject;
+
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
@@ -21,13 +20,7 @@ pub enum Trust {
 
 impl Trust {
     pub fn new(insecure: bool, ca_file: Option<&Path>) -> anyhow::Result<Self> {
-        let read = |path: &Path| {
-            let found = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            let found = found.with_context(|| format!("cannot read the CA file {}", path.display()))?;
-            ensure!(!found.is_empty(), "{} holds no PEM certificate (-----BEGIN CERTIFICATE-----)", path.display());
-            Ok(found)
-        };
-        let roots = ca_file.map(read).transpose()?.unwrap_or_default();
+        let roots = ca_file.map(crate::net::read_certificates).transpose()?.unwrap_or_default();
         Ok(if insecure { Self::Anyone } else { Self::Roots(roots) })
     }
 

@@ -108,7 +108,7 @@ impl Driver {
 
     pub fn obey(&mut self, command: Command) {
         self.input(match command {
-            Command::CatchUp => Input::CatchUp(Some(CatchUp::default())),
+            Command::CatchUp => Input::CatchUp,
             Command::Pause(paused) => Input::Pause(paused),
             Command::Stop => Input::Stop,
         });
@@ -155,7 +155,7 @@ impl Driver {
                 Output::Replace => self.link.replace(),
                 Output::Ready(joined) => self.welcomed(joined),
                 Output::State { source, state } => self.flow_changed(source, state),
-                Output::CatchUpStopped { source, .. } => {
+                Output::CatchUpStopped(source) => {
                     let provider = self.know(&source).stale_provider;
                     let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
                     let text = recovery::catch_up_stopped(&source.name, provider, typed, self.asked_to_catch_up);
@@ -209,23 +209,32 @@ impl Driver {
         }
     }
 
-    fn welcomed(&mut self, joined: Vec<Joined>) {
+    fn welcomed(&mut self, mut joined: Vec<Joined>) {
         self.link.welcomed();
-        if !std::mem::replace(&mut self.connected, true) {
-            let group = Some(self.seat.membership.name().to_owned());
-            let sources = joined.iter().map(|joined| lane(&self.courier.routes, joined)).collect();
-            self.events.push_back(Event::Ready(Ready {
-                group,
-                personal: self.seat.is_first_personal(),
-                catching_up: self.catching_up,
-                sources,
-            }));
+        for Joined { source, .. } in &mut joined {
+            *source = Arc::unwrap_or_clone(self.as_first_named(Arc::new(source.clone())));
         }
-        for Joined { source, state, .. } in joined {
-            let source = Arc::new(source);
-            self.know(&source);
-            self.flow_changed(source.id, state);
+        let sources = joined.iter().map(|joined| lane(&self.courier.routes, joined)).collect();
+        self.events.push_back(if std::mem::replace(&mut self.connected, true) {
+            Event::Sources(sources)
+        } else {
+            let (group, personal) = (Some(self.seat.membership.name().to_owned()), self.seat.is_first_personal());
+            Event::Ready(Ready { group, personal, catching_up: self.catching_up, sources })
+        });
+        let gone = self.sources.extract_if(.., |id, _| joined.iter().all(|joined| joined.source.id != *id));
+        let notice =
+            |(_, known): (_, Known)| format!("Source {} is gone, so nothing more comes from it.", known.info.name);
+        self.events.extend(gone.map(notice).map(Event::Notice));
+        joined.into_iter().for_each(|joined| self.flow_changed(joined.source.id, joined.state));
+    }
+
+    /// Routes and secrets go by a source's name, so a renaming must not reach them.
+    fn as_first_named(&mut self, mut source: Arc<SourceInfo>) -> Arc<SourceInfo> {
+        let first = &self.know(&source).info.name;
+        if *first != source.name {
+            Arc::make_mut(&mut source).name.clone_from(first);
         }
+        source
     }
 
     /// A listener of every source may meet a new one at any time.
@@ -245,7 +254,7 @@ impl Driver {
     }
 
     fn deliver(&mut self, source: Arc<SourceInfo>, parcel: Parcel) {
-        self.know(&source);
+        let source = self.as_first_named(source);
         let Parcel { turn, attempt, trigger, event_type, webhook, .. } = parcel;
         let ticket = Ticket { stamp: Stamp { delivery: turn.id, attempt, trigger }, source, event_type };
         self.events.push_back(Event::Started(ticket.clone()));

@@ -15,6 +15,8 @@ use crate::output::{count, or_dash};
 pub enum Event {
     /// A webhook sent now will be delivered, or with no target shown. It comes again after each `Disconnected`.
     Ready(Ready),
+    /// The sources have changed since.
+    Sources(Vec<Lane>),
     Disconnected {
         cause: String,
     },

@@ -6,18 +6,17 @@ use std::fmt::Write;
 use std::pin::Pin;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
 use livewell_protocol::advice::Advice;
 use livewell_protocol::api::{Failure, Request, Trigger};
 use livewell_protocol::curl::word;
 use livewell_protocol::text::{mask_text, safe};
-use livewell_protocol::{DeliveryId, RequestId, Time};
+use livewell_protocol::{DeliveryId, RequestId};
 use serde::Serialize;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::event::{Attempt, Event, Ready, flow_text, gist, missed_text};
 use crate::forward::Origin;
-use crate::output::{Output, json_line, or_dash, size};
+use crate::output::{Output, json_line, local_time, or_dash, size};
 
 /// Lines wait this long for others, so that a burst costs one write and not one a line.
 const FLUSH_AFTER: Duration = Duration::from_millis(10);
@@ -25,10 +24,12 @@ const ANSWER_CHARS: usize = 400;
 
 pub struct Lines {
     out: Output,
-    zone: TimeZone,
+
     unwritten: String,
     flush_at: Pin<Box<Sleep>>,
     was_ready: bool,
+    /// The sources that have been named so far.
+    named: HashSet<String>,
     /// Advice is given once for a run of failures that share it.
     last_advice: Option<Advice>,
     unsigned_told: HashSet<String>,
@@ -68,10 +69,11 @@ impl Lines {
     pub fn new(out: Output) -> Self {
         Self {
             out,
-            zone: TimeZone::system(),
+
             unwritten: String::new(),
             flush_at: Box::pin(sleep(Duration::ZERO)),
             was_ready: false,
+            named: HashSet::new(),
             last_advice: None,
             unsigned_told: HashSet::new(),
             down: HashSet::new(),
@@ -81,6 +83,12 @@ impl Lines {
     pub fn show(&mut self, event: Event) {
         match event {
             Event::Ready(ready) => self.ready(&ready),
+            Event::Sources(sources) => {
+                for lane in sources.iter().filter(|lane| !self.named.contains(&lane.name)).collect::<Vec<_>>() {
+                    self.notice(&format!("Also listening to {}.", lane.describe().join(", ")));
+                }
+                self.named = sources.into_iter().map(|lane| lane.name).collect();
+            }
             Event::Attempt(attempt) => self.attempt(&attempt),
             Event::Seen(request) => self.request(&request),
             Event::Ignored(ticket) if self.out.json => self.json(&Json::Ignored {
@@ -114,7 +122,7 @@ impl Lines {
         std::future::pending().await
     }
 
-    /// Forwarding goes on when nobody reads: scripts often stop at the first line.
+    /// Forwarding goes on once the reader has closed the pipe: scripts often stop at the first line.
     fn flush(&mut self) {
         drop(self.out.bytes(self.unwritten.as_bytes()));
         self.unwritten.clear();
@@ -140,11 +148,8 @@ impl Lines {
         self.out.notice(text);
     }
 
-    fn clock(&self, time: Time) -> String {
-        self.zone.to_datetime(time.timestamp()).strftime("%Y-%m-%d %H:%M:%S").to_string()
-    }
-
     fn ready(&mut self, ready: &Ready) {
+        self.named = ready.sources.iter().map(|lane| lane.name.clone()).collect();
         let again = std::mem::replace(&mut self.was_ready, true);
         if again {
             self.notice("Connected again.");
@@ -187,8 +192,8 @@ impl Lines {
         }
         let Request { source, method, id, .. } = request;
         let (time, event, size) =
-            (self.clock(request.received_at), or_dash(request.event_type.as_ref()), size(request.size));
-        let path = if request.path.is_empty() { "/" } else { &request.path };
+            (local_time(request.received_at), or_dash(request.event_type.as_ref()), size(request.size));
+        let path = request.shown_path();
         self.line(&format!("{time}  {source}  {event}  {method} {path}  {size}  {id}"));
         request.note.iter().for_each(|note| self.line(&format!("    {note}")));
     }
@@ -214,7 +219,7 @@ impl Lines {
                 advice,
             });
         } else {
-            let (time, event) = (self.clock(forwarded.started_at), or_dash(ticket.event_type.as_ref()));
+            let (time, event) = (local_time(forwarded.started_at), or_dash(ticket.event_type.as_ref()));
             let (method, target, took) = (&attempt.sent.webhook.method, &forwarded.target, forwarded.duration_ms);
             let why = match stamp.trigger {
                 Trigger::Initial => String::new(),

@@ -121,8 +121,9 @@ impl History {
     }
 
     pub fn seen(&mut self, request: Request) {
+        let line = format!("{} {}", request.method, request.shown_path());
         let entry = self.add(request.id, &request.source, request.event_type);
-        entry.line = format!("{} {}", request.method, if request.path.is_empty() { "/" } else { &request.path });
+        entry.line = line;
         entry.note = request.note;
     }
 

@@ -98,6 +98,7 @@ impl View {
     pub fn show(&mut self, event: Event) {
         match event {
             Event::Ready(ready) => self.welcomed(ready),
+            Event::Sources(sources) => self.ready = self.ready.take().map(|ready| Ready { sources, ..ready }),
             Event::Disconnected { cause } => {
                 self.connection = Connection::Reconnecting;
                 self.warn(format!("Not connected: {cause}. Trying again."));

@@ -11,5 +11,5 @@ async fn main() -> Result<(), Error> {
 }
 
 async fn handle(relay: &Relay, event: Event) -> Result<Reply, Error> {
-    Ok(relay.connect(event.connection(), event.key()).await.into())
+    Ok(event.reply(relay.connect(event.connection(), event.key()).await))
 }

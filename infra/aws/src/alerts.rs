@@ -1,11 +1,9 @@
 //! Alerts, to the stack's SNS topic and to the owner's URL.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sns::Client;
-use livewell_relay::ports::{Alerts, Fault};
+use livewell_relay::ports::{ALERT_POST_TIME, Alerts, Fault};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::redirect::Policy;
 
@@ -13,7 +11,6 @@ use crate::sdk::{Lazy, call, fault, lazy};
 
 /// SNS refuses a subject of 100 characters or more.
 const MAX_SUBJECT: usize = 99;
-const POST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Topic {
     client: Lazy<Client>,
@@ -40,7 +37,7 @@ impl Alerts for Topic {
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the SDK's provider here too")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let posting = async {
-            let client = reqwest::Client::builder().redirect(Policy::none()).timeout(POST_TIMEOUT).build()?;
+            let client = reqwest::Client::builder().redirect(Policy::none()).timeout(ALERT_POST_TIME).build()?;
             client.post(url).header(CONTENT_TYPE, "application/json").body(json).send().await
         };
         let status = posting.await.map_err(|error| fault("posting an alert", &error.without_url()))?.status();

@@ -49,8 +49,8 @@ impl Spells {
         let (mut prompt, mut late) = (Vec::new(), Vec::new());
         for &wake in wakes {
             match self.0.get_mut(&wake) {
-                // The others are rare, or enforce a limit and must not wait.
-                _ if !matches!(wake, Wake::Lane { .. }) => prompt.push(wake),
+                // The others are rare.
+                _ if !matches!(wake, Wake::Lane { .. } | Wake::Meter { .. }) => prompt.push(wake),
                 Some(spell) if now < spell.until => {
                     spell.asked += 1;
                     prompt.extend((!spell.covered).then_some(wake));
@@ -134,9 +134,9 @@ mod tests {
     }
 
     #[test]
-    fn a_trickle_a_short_burst_and_a_limit_wait_for_nothing() {
-        let meter = Wake::Meter { source: SourceId(1) };
-        for (wake, times) in [(LANE, every(120, 5000)), (LANE, every(10, 1000)), (meter, every(10, 5000))] {
+    fn a_trickle_a_short_burst_and_an_alert_wait_for_nothing() {
+        let alert = Wake::Alert { source: SourceId(1), group: GroupId::NONE };
+        for (wake, times) in [(LANE, every(120, 5000)), (LANE, every(10, 1000)), (alert, every(10, 5000))] {
             assert_eq!(due(wake, &times, false), times);
         }
     }

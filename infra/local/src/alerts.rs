@@ -1,9 +1,7 @@
 //! Alerts go to the log, and to the owner's URL.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
-use livewell_relay::ports::{Alerts, Fault};
+use livewell_relay::ports::{ALERT_POST_TIME, Alerts, Fault};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::redirect::Policy;
 
@@ -19,7 +17,7 @@ impl Alerts for LogAlerts {
     async fn post(&self, url: &str, json: String) -> Result<(), Fault> {
         let fault = |error: reqwest::Error| Fault(format!("posting an alert: {}", error.without_url()));
         // Alerts are rare, and a client that is kept would hold the system's certificates in memory.
-        let client = reqwest::Client::builder().redirect(Policy::none()).timeout(Duration::from_secs(10)).build();
+        let client = reqwest::Client::builder().redirect(Policy::none()).timeout(ALERT_POST_TIME).build();
         let request = client.map_err(fault)?.post(url).header(CONTENT_TYPE, "application/json").body(json);
         let status = request.send().await.map_err(fault)?.status();
         status.is_success().then_some(()).ok_or_else(|| Fault(format!("the alert URL answered {status}")))

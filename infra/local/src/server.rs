@@ -97,14 +97,6 @@ impl Server {
         local_url(self.address)
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    pub fn relay(&self) -> &Arc<Relay> {
-        &self.relay
-    }
-
     /// Answers the requests under way, closes the sockets and frees the data folder.
     pub async fn shutdown(mut self) {
         drop(self.stop);

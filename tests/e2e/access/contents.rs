@@ -31,6 +31,18 @@ async fn a_viewer_does_not_see_a_secret_that_the_provider_sends_in_the_clear() {
 }
 
 #[tokio::test]
+async fn nor_one_that_the_source_has_not_been_told() {
+    let relay = Relay::start().await;
+    let source = relay.source(&[]).await;
+    let webhook = Outgoing::json(r#"{"clientState" : "op\"en", "a": "b"}"#).header("x-gitlab-token", "sesame");
+    let (id, viewer) = (source.send(webhook).await.stored(), key_for(&relay, &source, "viewer").await);
+
+    assert_eq!(viewer.request(id).await.headers.get("x-gitlab-token"), Some("(secret)"));
+    let body = viewer.call("GET", &format!("/requests/{id}/body"), None).await;
+    assert_eq!(body.json(), json!({ "clientState": "(secret)", "a": "b" }));
+}
+
+#[tokio::test]
 async fn a_member_cannot_resend_into_a_durable_group_and_its_retry_there_is_held() {
     let relay = Relay::start().await;
     let source = relay.source(&[]).await;

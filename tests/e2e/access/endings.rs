@@ -85,3 +85,16 @@ async fn changes_record_whose_key_it_was_and_no_secret() {
     let (record, token) = (format!("{changes:?}"), rotated["url"].as_str().unwrap().rsplit('/').next().unwrap());
     assert!(["hunter2", token, &admin.key].iter().all(|secret| !record.contains(secret)));
 }
+
+#[tokio::test]
+async fn making_a_group_durable_ends_a_listener_whose_key_has_no_grant() {
+    let relay = Relay::start().await;
+    let (source, app) = (relay.source(&[]).await, App::start().await);
+    let member = key(&relay, Role::Member, &[&source]).await;
+    let mut listener = relay.cli().with_key(&member.key).listen(&source, &app, &["--group", "prod"]).await;
+
+    relay.cli().one(&["groups", "create", "prod", "--source", &source.name, "--durable"]).await;
+
+    assert_eq!(listener.wait().await.code(), Some(1));
+    assert!(listener.stderr().contains("not been granted"), "{}", listener.stderr());
+}

@@ -16,7 +16,7 @@ async fn doctor(cli: &Cli) -> (Option<i32>, Vec<Value>) {
 
 async fn assert_cleaned_up(cli: &Cli, lines: &[Value]) {
     let name = text(&lines.last().unwrap()["detail"]).rsplit(' ').next().unwrap();
-    assert!(name.starts_with("doctor-"), "{lines:#?}");
+    assert!(name.starts_with("livewell-doctor-"), "{lines:#?}");
     assert!(cli.json(&["sources", "list"]).await.iter().all(|source| source["name"] != name));
 }
 

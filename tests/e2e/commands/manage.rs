@@ -31,7 +31,10 @@ async fn an_update_changes_only_what_it_names() {
 #[tokio::test]
 async fn a_source_is_rotated_and_deleted() {
     let relay = Relay::start().await;
-    let (cli, old) = (relay.cli(), relay.source(&[]).await);
+    let (cli, first) = (relay.cli(), relay.source(&[]).await);
+    let overlapping = cli.one(&["sources", "rotate", &first.name, "--overlap", "1h"]).await;
+    let old = Source { url: text(&overlapping["url"]).into(), ..first.clone() };
+    assert!(old.url != first.url && old.post("{}").await != first.post("{}").await);
     let rotated = cli.one(&["sources", "rotate", &old.name, "--overlap", "0s"]).await;
     let new = Source { url: text(&rotated["url"]).into(), ..old.clone() };
     assert_eq!(old.send(Outgoing::json("{}")).await.status, 404);

@@ -92,3 +92,31 @@ async fn one_listeners_path_does_not_touch_anothers() {
     desk.source.post("{}").await;
     assert_eq!((&*other_app.wait_for(1).await[0].target, &*desk.app.wait_for(1).await[0].target), ("/x", "/"));
 }
+
+#[tokio::test]
+async fn a_route_outlasts_its_sources_renaming_and_its_deletion_is_told() {
+    let desk = Desk::new(&[]).await;
+    let (name, renamed) = (&desk.source.name, format!("{}-new", desk.source.name));
+    let listener = desk.plain(&["listen", name, "--route", &format!("{name}={}", desk.app.url)]).await;
+
+    desk.cli.one(&["sources", "update", name, "--rename", &renamed]).await;
+    desk.relay.api().delivery(desk.source.post("{}").await, DeliveryStatus::Delivered).await;
+
+    desk.cli.one(&["sources", "delete", &renamed]).await;
+    listener.says(&format!("Source {name} is gone")).await;
+}
+
+#[tokio::test]
+async fn a_listener_of_every_source_names_a_new_one_and_leaves_the_doctors_alone() {
+    let (relay, app) = (livewell_tests::Relay::embedded().await, App::start().await);
+    let mut listener = relay.cli().spawn(&["listen", "-f", &app.url]);
+    listener.event("ready").await;
+
+    relay.cli().json(&["doctor"]).await;
+    let source = relay.source(&[]).await;
+    listener.says(&format!("Also listening to {}", source.name)).await;
+
+    source.post("1").await;
+    app.wait_for(1).await;
+    assert_eq!(app.texts(), ["1"]);
+}

@@ -25,7 +25,7 @@ fn at(method: &str, path: &str, query: Option<&str>) -> Webhook {
 
 fn noise(length: usize) -> Webhook {
     let mut body = vec![0; length];
-    fastrand::fill(&mut body);
+    rand::fill(&mut body[..]);
     post(BINARY, body)
 }
 

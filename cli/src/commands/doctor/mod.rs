@@ -13,7 +13,7 @@ mod socket;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use livewell_protocol::api::{RelayInfo, Role, Source, SourceChange};
+use livewell_protocol::api::{DOCTOR_PREFIX, RelayInfo, Role, Source, SourceChange};
 use livewell_protocol::text::{mask_text, safe};
 use livewell_protocol::{Span, Time, frame};
 use serde_json::json;
@@ -76,7 +76,7 @@ pub async fn run(args: Args, ctx: &Context) -> Result<()> {
     ensure!(info.key.role == Role::Admin, "the other checks need a temporary source, which only an admin key can make");
 
     let mut signals = Signals::install()?;
-    let name = format!("doctor-{:08x}", rand::random::<u32>());
+    let name = format!("{DOCTOR_PREFIX}{:08x}", rand::random::<u32>());
     let retention = Some(Span(Duration::from_hours(24)));
     let source =
         client.create_source(&SourceChange { name: Some(name.clone()), retention, ..Default::default() }).await?;

@@ -5,33 +5,10 @@ use data_encoding::BASE64;
 
 use crate::Webhook;
 use crate::text::is_unprintable;
+use crate::webhook::is_token;
 
 /// A longer body goes through standard input, since systems limit the length of an argument.
 const MAX_ARGUMENT_BYTES: usize = 32 * 1024;
-
-/// Whether a header describes one connection or its framing, so that each sender writes its own.
-pub fn is_transport_header(name: &str) -> bool {
-    const NAMES: [&str; 12] = [
-        "connection",
-        "content-length",
-        "expect",
-        "host",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    ];
-    NAMES.iter().any(|known| name.eq_ignore_ascii_case(known))
-}
-
-/// Whether `text` may be an HTTP method or a header's name.
-pub fn is_token(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-}
 
 /// `url` is the whole URL to call, sub-path and query included.
 pub fn command(url: &str, webhook: &Webhook) -> String {
@@ -41,8 +18,7 @@ pub fn command(url: &str, webhook: &Webhook) -> String {
     let mut lines = vec![format!("curl --globoff --path-as-is {verb} --url {}", word(url))];
 
     // A name that is no token could start with `@`, which makes curl read a file.
-    let sent = |name: &str| is_token(name) && !is_transport_header(name) && !name.starts_with("livewell-");
-    for (name, value) in headers.iter().filter(|(name, _)| sent(name)) {
+    for (name, value) in headers.forwardable().filter(|(name, _)| is_token(name)) {
         let separator: &[u8] = if value.trim_ascii().is_empty() { b";" } else { b": " };
         lines.push(format!("-H {}", word([name.as_bytes(), separator, value.trim_ascii()].concat())));
     }

@@ -12,3 +12,8 @@ pub fn from_random(random: [u8; 32]) -> String {
 pub fn hash(key: &str) -> String {
     HEXLOWER.encode(ring::digest::digest(&ring::digest::SHA256, key.trim().as_bytes()).as_ref())
 }
+
+/// The key in the value of an `Authorization` header.
+pub fn from_header(value: &str) -> Option<&str> {
+    value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key)
+}

@@ -111,6 +111,15 @@ impl Headers {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
+    /// Those that reach an app: all but what described the sender's own connection, and what only Livewell may say.
+    pub fn forwardable(&self) -> impl Iterator<Item = (&str, &Octets)> {
+        let per_hop = self.get("connection").unwrap_or_default().split(',').map(str::trim);
+        self.iter().filter(move |(name, _)| {
+            let is_ours = name.get(.."livewell-".len()).is_some_and(|start| start.eq_ignore_ascii_case("livewell-"));
+            !is_ours && !is_transport_header(name) && !per_hop.clone().any(|named| named.eq_ignore_ascii_case(name))
+        })
+    }
+
     pub fn size(&self) -> usize {
         self.iter().map(|(name, value)| name.len() + value.len()).sum()
     }
@@ -128,6 +137,30 @@ pub fn is_secret_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let marks = ["authorization", "cookie", "token", "secret", "password", "api-key", "apikey", "api_key", "auth-key"];
     marks.iter().any(|mark| name.contains(mark))
+}
+
+/// Whether a header describes one connection or its framing, so that each sender writes its own.
+pub fn is_transport_header(name: &str) -> bool {
+    const NAMES: [&str; 12] = [
+        "connection",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    ];
+    NAMES.iter().any(|known| name.eq_ignore_ascii_case(known))
+}
+
+/// Whether `text` may be an HTTP method or a header's name.
+pub fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 /// What a sender sent.

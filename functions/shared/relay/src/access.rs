@@ -1,22 +1,13 @@
 //! Who is calling, and what they may do.
 
-use std::time::Duration;
-
-use livewell_protocol::api::{ErrorCode, GroupKind, Key, Link, NewLink, RelayInfo, Role};
-use livewell_protocol::{DeliveryId, SourceId, Time, frame, key};
-use serde::{Deserialize, Serialize};
+use livewell_protocol::api::{ErrorCode, Key, RelayInfo, Role};
+use livewell_protocol::{SourceId, frame, key};
 use subtle::ConstantTimeEq;
 
 use crate::error::refuse;
 use crate::manage::KeyRecord;
-use crate::ports::{self, Expect};
-use crate::record::{GroupRef, PASSES, SourceRecord};
-use crate::rows::{Record, delete};
+use crate::record::{GroupRef, SourceRecord};
 use crate::{Error, Relay, Result};
-
-pub const SESSION_LIFE: Duration = Duration::from_hours(7 * 24);
-pub const SESSION_PREFIX: &str = "lws_";
-const LINK_LIFE: Duration = Duration::from_mins(10);
 
 /// The name of the key whose hash is in the relay's configuration.
 pub const ADMIN_KEY: &str = "admin";
@@ -48,7 +39,7 @@ impl Caller {
     /// For joining or pausing a group.
     pub(crate) fn require_group(&self, group: &GroupRef) -> Result<()> {
         self.require(Role::Member)?;
-        if group.kind != GroupKind::Durable || self.key.role == Role::Admin || self.key.groups.contains(&group.name) {
+        if self.key.may_join(group.kind, &group.name) {
             return Ok(());
         }
         let (key, group) = (&self.key.name, &group.name);
@@ -67,27 +58,7 @@ impl Caller {
     }
 }
 
-/// A browser session or a sign-in link. It stands for a key, and ends with it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Pass {
-    token_hash: String,
-    key_hash: String,
-    expires_at: Time,
-    is_link: bool,
-    opens: Option<DeliveryId>,
-}
-
-impl Record for Pass {
-    fn key(&self) -> ports::Key {
-        PASSES.key(self.token_hash.as_str())
-    }
-
-    fn expires_at(&self) -> Option<Time> {
-        Some(self.expires_at)
-    }
-}
-
-fn unauthorized(message: &str) -> Error {
+pub fn unauthorized(message: &str) -> Error {
     refuse(ErrorCode::Unauthorized, message)
 }
 
@@ -126,44 +97,5 @@ impl Relay {
         let mut sources = self.all_sources().await?;
         sources.retain(|source| caller.sees(source.id));
         Ok(sources)
-    }
-
-    async fn issue(&self, key_hash: &str, is_link: bool, opens: Option<DeliveryId>) -> Result<(String, Time)> {
-        let token = key::from_random(self.random_bytes()).replacen("lw_", SESSION_PREFIX, 1);
-        let expires_at = self.now() + if is_link { LINK_LIFE } else { SESSION_LIFE };
-        let pass = Pass { token_hash: key::hash(&token), key_hash: key_hash.to_owned(), expires_at, is_link, opens };
-        self.commit(self.put(&pass, Expect::Anything)).await?;
-        Ok((token, expires_at))
-    }
-
-    /// Starts a browser session, and returns its token.
-    pub async fn sign_in(&self, caller: &Caller) -> Result<String> {
-        Ok(self.issue(&caller.hash, false, None).await?.0)
-    }
-
-    pub async fn sign_out(&self, token: &str) -> Result<()> {
-        self.commit(delete(PASSES.key(key::hash(token)))).await.map(drop)
-    }
-
-    pub async fn authenticate_session(&self, token: &str) -> Result<Caller> {
-        let pass = self.load::<Pass>(PASSES.key(key::hash(token))).await?.value.filter(|pass| !pass.is_link);
-        self.caller(&pass.ok_or_else(|| unauthorized("the session has ended; sign in again"))?.key_hash).await
-    }
-
-    pub async fn create_link(&self, caller: &Caller, link: NewLink) -> Result<Link> {
-        if let Some(id) = link.delivery {
-            self.delivery(caller, id).await?;
-        }
-        let (token, expires_at) = self.issue(&caller.hash, true, link.delivery).await?;
-        Ok(Link { url: format!("{}/login?token={token}", self.config.public_url), expires_at })
-    }
-
-    /// Spends a link, and returns a session's token and the delivery to open.
-    pub async fn redeem_link(&self, token: &str) -> Result<(String, Option<DeliveryId>)> {
-        let take = |row: &mut Option<Pass>| Ok(row.take_if(|pass| pass.is_link));
-        let link = self.update(PASSES.key(key::hash(token)), take).await?;
-        let link =
-            link.ok_or_else(|| unauthorized("this link has been used or has expired; run `livewell open` again"))?;
-        Ok((self.sign_in(&self.caller(&link.key_hash).await?).await?, link.opens))
     }
 }

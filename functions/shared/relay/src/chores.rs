@@ -7,7 +7,7 @@ use livewell_protocol::{GroupId, SourceId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::lane::{Cue, INGEST_DEADLINE, Lane};
-use crate::ports::{Durability, Expect, Key, Part, Space, Wake};
+use crate::ports::{Expect, Key, Part, Space, Wake};
 use crate::record::{CHORES, LaneId, RequestRecord, source_part};
 use crate::rows::{Record, decode, delete};
 use crate::{Relay, Result};
@@ -71,7 +71,7 @@ impl Relay {
         }
         let lanes: Vec<LaneId> =
             groups.into_iter().chain([GroupId::NONE]).map(|group| LaneId { source, group }).collect();
-        self.apply(lanes.iter().map(|lane| delete(Lane::key_of(*lane))).collect(), Durability::Deferred).await?;
+        self.apply(lanes.iter().map(|lane| delete(Lane::key_of(*lane))).collect()).await?;
         self.close_meter(source).await?;
         let tickets =
             lanes.iter().flat_map(|lane| [Space::Ready, Space::Timer, Space::Missed].map(|space| lane.part(space)));
@@ -97,8 +97,7 @@ impl Relay {
             let blobs = requests.iter().filter_map(RequestRecord::blob_key).map(|key| self.ports.blobs.delete(key));
             try_join_all(blobs.collect::<Vec<_>>()).await?;
         }
-        self.apply(scanned.rows.into_iter().map(|(sort, _)| delete(part.key(sort))).collect(), Durability::Deferred)
-            .await?;
+        self.apply(scanned.rows.into_iter().map(|(sort, _)| delete(part.key(sort))).collect()).await?;
         Ok(scanned.stopped_at.is_some())
     }
 }

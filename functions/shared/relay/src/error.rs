@@ -4,6 +4,8 @@ use livewell_protocol::api::{ApiError, ErrorCode};
 
 use crate::ports::Fault;
 
+pub(crate) const UNREADABLE: &str = "a row was stored by a newer Livewell, or is damaged; upgrade this relay";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -21,6 +23,7 @@ impl Error {
     pub fn to_api(&self) -> ApiError {
         match self {
             Self::Refused(error) => error.clone(),
+            Self::Fault(fault) if fault.0.starts_with(UNREADABLE) => ApiError::new(ErrorCode::Unavailable, UNREADABLE),
             Self::Fault(_) => {
                 ApiError::new(ErrorCode::Unavailable, "the relay's storage failed; try again (its log has the cause)")
             }
@@ -34,6 +37,10 @@ pub(crate) fn refuse(code: ErrorCode, message: impl Into<String>) -> Error {
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     refuse(ErrorCode::Invalid, message)
+}
+
+pub(crate) fn bad_cursor() -> Error {
+    invalid("that cursor is not one that this relay gave")
 }
 
 /// Refuses as invalid unless `holds`.

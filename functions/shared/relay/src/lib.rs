@@ -6,6 +6,7 @@
 //! | `ingest` | From a sender's request to a stored one |
 //! | `lane` | One group on one source: who gets which delivery, and when |
 //! | `socket` | What listeners say |
+//! | `access`, `sessions` | Who is calling, and what they may do |
 //! | `browse` | Lists and details of requests and deliveries |
 //! | `manage` | Changes that keys make |
 //! | `meter`, `alerts` | Usage, limits and the chart; telling the owner |
@@ -25,16 +26,18 @@ mod meter;
 pub mod ports;
 mod record;
 mod rows;
+mod sessions;
 mod socket;
 mod sweep;
 
 use std::sync::Arc;
 
-pub use access::{Caller, SESSION_LIFE};
+pub use access::Caller;
 pub use error::{Error, Result};
 pub use ingest::{Arrival, Unfit};
 use livewell_protocol::Time;
 use ports::{Alerts, Blobs, Clock, Push, Queue, Store};
+pub use sessions::SESSION_LIFE;
 
 #[derive(Clone)]
 pub struct Ports {
@@ -60,12 +63,12 @@ pub struct Config {
 pub struct Relay {
     ports: Ports,
     config: Config,
-    sources: lane::SourceCache,
+    cache: lane::Cache,
 }
 
 impl Relay {
     pub fn new(ports: Ports, config: Config) -> Self {
-        Self { ports, config, sources: lane::SourceCache::default() }
+        Self { ports, config, cache: lane::Cache::default() }
     }
 
     pub fn config(&self) -> &Config {

@@ -1,4 +1,5 @@
-//! A store in memory, for tests. It never deletes an expired row, as DynamoDB may not for days.
+//! A store in memory, for tests. It never deletes an expired row, as DynamoDB may not for days, and as there
+//! a scan's limit counts the rows that its tag leaves out.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -7,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::ports::{BlobKey, Blobs, Durability, Expect, Fault, Item, Key, Part, Scan, Scanned, Store, Write};
+use crate::ports::{BlobKey, Blobs, Expect, Fault, Item, Key, Part, Scan, Scanned, Store, Write};
 
 #[derive(Default)]
 pub struct MemoryStore(Mutex<Contents>);
@@ -19,6 +20,13 @@ struct Contents {
 }
 
 impl MemoryStore {
+    /// How many rows and blobs hold these bytes.
+    pub fn count_holding(&self, bytes: &[u8]) -> usize {
+        let contents = self.contents();
+        let rows = contents.parts.values().flat_map(BTreeMap::values).map(|item| &item.value);
+        rows.chain(contents.blobs.values()).filter(|value| value.windows(bytes.len()).any(|it| it == bytes)).count()
+    }
+
     fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -36,17 +44,16 @@ impl Store for MemoryStore {
         let in_order = scan.to.as_ref().is_none_or(|to| scan.from < *to);
         let Some(part) = contents.parts.get(&scan.part).filter(|_| in_order) else { return Ok(Scanned::default()) };
         let to = scan.to.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut range = part
-            .range::<[u8], _>((Bound::Included(&scan.from[..]), to))
-            .filter(|(_, item)| scan.tag.is_none_or(|tag| item.tag == tag));
+        let mut range = part.range::<[u8], _>((Bound::Included(&scan.from[..]), to));
         let mut next = || if scan.descending { range.next_back() } else { range.next() };
-        let rows: Vec<_> =
+        let mut rows: Vec<_> =
             (0..scan.limit).map_while(|_| next()).map(|(key, item)| (key.clone(), item.clone())).collect();
         let stopped_at = next().and(rows.last()).map(|(key, _)| key.clone());
+        rows.retain(|(_, item)| scan.tag.is_none_or(|tag| item.tag == tag));
         Ok(Scanned { rows, stopped_at })
     }
 
-    async fn write(&self, writes: Vec<Write>, _: Durability) -> Result<Vec<bool>, Fault> {
+    async fn write(&self, writes: Vec<Write>) -> Result<Vec<bool>, Fault> {
         let mut contents = self.contents();
         let mut make = |Write { key, item, expect }| {
             let part = contents.parts.entry(key.part).or_default();
@@ -65,6 +72,10 @@ impl Store for MemoryStore {
             holds
         };
         Ok(writes.into_iter().map(&mut make).collect())
+    }
+
+    async fn flush(&self) -> Result<(), Fault> {
+        Ok(())
     }
 }
 

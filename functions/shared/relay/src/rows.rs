@@ -5,7 +5,8 @@ use livewell_protocol::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::ports::{Durability, Expect, Fault, Item, Key, Part, Scan, Scanned, Write};
+use crate::error::UNREADABLE;
+use crate::ports::{Expect, Fault, Item, Key, Part, Scan, Scanned, Write};
 use crate::{Relay, Result};
 
 /// The first byte of every value. The rest is positional MessagePack, so a record may gain fields at its end,
@@ -92,15 +93,8 @@ pub fn contended() -> crate::Error {
 }
 
 pub fn decode<T: Record>(value: &Bytes) -> Result<T, Fault> {
-    match value.split_first() {
-        Some((&FORMAT, rest)) => rmp_serde::from_slice(rest).map_err(|_| {
-            Fault(format!(
-                "a stored {} cannot be read; was it written by a newer Livewell?",
-                std::any::type_name::<T>()
-            ))
-        }),
-        _ => Err(Fault("a row was stored by a newer Livewell; upgrade this relay".into())),
-    }
+    let record = value.strip_prefix(&[FORMAT]).and_then(|rest| rmp_serde::from_slice(rest).ok());
+    record.ok_or_else(|| Fault(format!("{UNREADABLE} ({})", std::any::type_name::<T>())))
 }
 
 fn is_live(record: &impl Record, now: Time) -> bool {
@@ -177,22 +171,31 @@ impl Relay {
         Write { key: record.key(), item: Some(item), expect }
     }
 
-    pub(crate) async fn write(&self, writes: Vec<Write>, durability: Durability) -> Result<Vec<bool>> {
+    pub(crate) async fn write(&self, writes: Vec<Write>) -> Result<Vec<bool>> {
         if writes.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(self.ports.store.write(writes, durability).await?)
+        Ok(self.ports.store.write(writes).await?)
     }
 
     /// Makes unconditional writes, which may name a key twice if they are alike.
-    pub(crate) async fn apply(&self, mut writes: Vec<Write>, durability: Durability) -> Result<()> {
+    pub(crate) async fn apply(&self, mut writes: Vec<Write>) -> Result<()> {
         writes.sort_by(|a, b| a.key.cmp(&b.key));
         writes.dedup_by(|a, b| a.key == b.key);
-        self.write(writes, durability).await.map(drop)
+        self.write(writes).await.map(drop)
+    }
+
+    /// As `write`, for what must survive a loss of power.
+    pub(crate) async fn commit_all(&self, writes: Vec<Write>) -> Result<Vec<bool>> {
+        let written = self.write(writes).await?;
+        if !written.is_empty() {
+            self.ports.store.flush().await?;
+        }
+        Ok(written)
     }
 
     pub(crate) async fn commit(&self, write: Write) -> Result<bool> {
-        Ok(self.write(vec![write], Durability::Synced).await? == [true])
+        Ok(self.commit_all(vec![write]).await? == [true])
     }
 
     /// Runs `change` on a record until it is stored without another writer in between. Setting it to `None`

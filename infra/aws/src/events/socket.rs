@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use livewell_protocol::key;
 use livewell_relay::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +28,7 @@ impl Event {
     /// The bearer key, or empty. This API keeps the case in which the client wrote a header's name.
     pub fn key(&self) -> &str {
         let header = self.headers.iter().flatten().find(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-        let credentials = header.and_then(|(_, value)| value.split_once(' '));
-        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, key)| key)
+        header.and_then(|(_, value)| key::from_header(value)).unwrap_or_default()
     }
 
     pub fn text(&self) -> &str {
@@ -43,12 +43,12 @@ pub struct Reply {
     status_code: u16,
 }
 
-impl From<Result<()>> for Reply {
-    fn from(result: Result<()>) -> Self {
+impl Event {
+    pub fn reply(&self, result: Result<()>) -> Reply {
         // The listener says again whatever goes unanswered, so a fault here loses nothing.
         if let Err(Error::Fault(fault)) = &result {
-            tracing::warn!(%fault, "a socket event failed");
+            tracing::warn!(connection = self.connection(), %fault, "a socket event failed");
         }
-        Self { status_code: result.map_or_else(|error| error.to_api().code.http_status(), |()| 200) }
+        Reply { status_code: result.map_or_else(|error| error.to_api().code.http_status(), |()| 200) }
     }
 }

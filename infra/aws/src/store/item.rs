@@ -7,7 +7,7 @@
 //! | `v` | The version. |
 //! | `x` | The expiry in epoch seconds, which is the table's TTL attribute. Left out if there is none. |
 //! | `t` | The tag. Left out if zero. |
-//! | `d`, `z` or `y` | The value: as it is, as a zstd frame, or as one that needs [`dictionary`]. |
+//! | `d` or `y` | The value: as it is, or as a zstd frame that needs [`dictionary`]. |
 
 use std::collections::HashMap;
 
@@ -83,7 +83,7 @@ pub fn encode(key: &Key, item: &Item) -> Attributes {
 }
 
 pub fn decode(mut attributes: Attributes) -> Result<Item, Fault> {
-    let value = match (attributes.remove("d"), attributes.remove("z").or_else(|| attributes.remove("y"))) {
+    let value = match (attributes.remove("d"), attributes.remove("y")) {
         (Some(AttributeValue::B(plain)), _) => plain.into_inner(),
         (_, Some(AttributeValue::B(packed))) => dictionary::unpack(packed.as_ref()).map_err(|_| malformed("y"))?,
         _ => return Err(malformed("d")),
@@ -143,8 +143,7 @@ mod tests {
         };
         let agent = b"Stripe/1.0 (+https://stripe.com/docs/webhooks)";
         let rows = [
-            (key(Space::Request, b"packed"), item(1, None, 0, &agent.repeat(30))),
-            (key(Space::Request, b"packed"), item(1, Some(1_800_000_000), 0, &b"webhook ".repeat(300))),
+            (key(Space::Request, b"packed"), item(1, Some(1_800_000_000), 0, &agent.repeat(30))),
             (key(Space::Delivery, b"tagged!"), item((1 << 53) - 1, None, 3, &[1, 255])),
             (key(Space::Ready, &[1, 0]), item(2, None, 0, b"")),
             (key(Space::Source, b"plain"), item(3, None, 0, b"source")),

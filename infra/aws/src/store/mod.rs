@@ -13,7 +13,7 @@ use aws_config::SdkConfig;
 use aws_sdk_dynamodb::types::ConsumedCapacity;
 use aws_sdk_dynamodb::{Client, config};
 use backon::{BackoffBuilder, ExponentialBuilder};
-use livewell_relay::ports::{Durability, Fault, Item, Key, Scan, Scanned, Store, Write};
+use livewell_relay::ports::{Fault, Item, Key, Scan, Scanned, Store, Write};
 
 use crate::sdk::{Lazy, lazy, timeouts};
 
@@ -47,9 +47,13 @@ impl Store for Table {
         self.scan_shards(scan).await
     }
 
-    /// DynamoDB has synced every write that it answers.
-    async fn write(&self, writes: Vec<Write>, _: Durability) -> Result<Vec<bool>, Fault> {
+    async fn write(&self, writes: Vec<Write>) -> Result<Vec<bool>, Fault> {
         self.write_rows(writes).await
+    }
+
+    /// DynamoDB and S3 have synced every write that they answer.
+    async fn flush(&self) -> Result<(), Fault> {
+        Ok(())
     }
 }
 

@@ -128,7 +128,10 @@ fn a_socket_shows_its_key_in_a_header_of_any_case() {
 
 #[test]
 fn a_socket_opens_only_if_the_relay_agreed() {
-    let status = |result| to_value(socket::Reply::from(result)).unwrap()["statusCode"].clone();
+    let status = |result| {
+        to_value(event::<socket::Event>(include_str!("connect.json"), json!({})).reply(result)).unwrap()["statusCode"]
+            .clone()
+    };
     assert_eq!(status(Ok(())), 200);
     assert_eq!(status(Err(Error::Refused(ApiError::new(ErrorCode::Unauthorized, "")))), 401);
     assert_eq!(status(Err(Error::Fault(Fault(String::new())))), 503);

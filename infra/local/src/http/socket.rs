@@ -13,6 +13,7 @@ use futures_util::{SinkExt, StreamExt};
 use hyper::body::Incoming;
 use livewell_protocol::api::{ApiError, ErrorCode};
 use livewell_protocol::frame::{MAX_FRAME_BYTES, SILENCE};
+use livewell_protocol::key;
 use livewell_relay::ports::{Clock, SystemClock};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
@@ -34,8 +35,8 @@ pub async fn answer(doors: Arc<Doors>, request: Request<Incoming>) -> Response {
     let Ok(slot) = doors.socket_slots.clone().try_acquire_owned() else {
         return refusal(ApiError::new(ErrorCode::Unavailable, format!("the relay has its {MAX_SOCKETS} listeners")));
     };
-    let credentials = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let key = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, key)| key);
+    let key =
+        head.headers.get(AUTHORIZATION).and_then(|value| key::from_header(value.to_str().ok()?)).unwrap_or_default();
     // Random, so that no socket is taken for one from before a restart.
     let connection = format!("{:016x}", SystemClock.random());
     if let Err(error) = doors.relay.connect(&connection, key).await {

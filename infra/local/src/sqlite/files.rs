@@ -15,6 +15,7 @@ use crate::StartError;
 const MIGRATIONS: &[M] = &[M::up(include_str!("../../migrations/1.sql"))];
 
 /// - 8 KiB pages hold a usual webhook with little waste, and keep a commit of small rows small.
+/// - A commit does not flush the log; `Store::flush` does.
 /// - The writer's own checkpoint, at 32 MiB, finds nearly all of the log copied already. It lets the log start over,
 ///   which a checkpoint beside a busy writer never can.
 /// - `secure_delete` overwrites what expires or is deleted.
@@ -22,7 +23,7 @@ const MIGRATIONS: &[M] = &[M::up(include_str!("../../migrations/1.sql"))];
 const WRITER_SETTINGS: &str = "
     PRAGMA page_size = 8192;
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
+    PRAGMA synchronous = NORMAL;
     PRAGMA wal_autocheckpoint = 4096;
     PRAGMA journal_size_limit = 50000000;
     PRAGMA secure_delete = ON;
@@ -36,6 +37,8 @@ pub struct Opened {
     pub path: PathBuf,
     pub writer: Connection,
     pub checkpointer: Connection,
+    /// The write-ahead log. SQLite takes no lock on it, so closing this releases none.
+    pub log: File,
     /// Keeps other relays out until it is dropped, or the process ends.
     pub lock: File,
 }
@@ -63,7 +66,8 @@ pub fn open(dir: &Path) -> Result<Opened, StartError> {
         error => unusable(&path)(error),
     })?;
     let checkpointer = connect(&path).map_err(unusable(&path))?;
-    Ok(Opened { path, writer, checkpointer, lock })
+    let log = File::options().write(true).open(path.with_extension("db-wal")).map_err(unusable(&path))?;
+    Ok(Opened { path, writer, checkpointer, log, lock })
 }
 
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {

@@ -36,8 +36,6 @@ impl Readers {
         read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Fault> {
         if short {
-            // A loop of short reads would otherwise never let another task run.
-            tokio::task::consume_budget().await;
             return self.with_connection(read);
         }
         let (readers, turn) = (self.clone(), self.long_reads.clone().acquire_owned().await.map_err(fault)?);
@@ -51,7 +49,7 @@ impl Readers {
     fn with_connection<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
         let idle = self.idle.lock().map_err(fault)?.pop();
         let db = idle.map_or_else(|| files::connect(&self.path), Ok).map_err(fault)?;
-        // A connection that failed is dropped, and with it any transaction that it left open.
+
         let found = read(&db).map_err(fault)?;
         self.idle.lock().map_err(fault)?.push(db);
         Ok(found)
@@ -70,10 +68,8 @@ pub fn get(db: &Connection, place: &Place) -> rusqlite::Result<Option<Item>> {
 
 pub fn get_many(db: &Connection, places: &[Place]) -> rusqlite::Result<Vec<Option<Item>>> {
     // One transaction takes the file's lock once for all the keys.
-    db.prepare_cached("BEGIN")?.execute([])?;
-    let items = places.iter().map(|place| get(db, place)).collect::<Result<_, _>>()?;
-    db.prepare_cached("COMMIT")?.execute([])?;
-    Ok(items)
+    let transaction = db.unchecked_transaction()?;
+    places.iter().map(|place| get(&transaction, place)).collect()
 }
 
 pub fn scan(db: &Connection, scan: &Scan) -> rusqlite::Result<Scanned> {

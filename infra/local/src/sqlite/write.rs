@@ -1,28 +1,20 @@
-//! The one thread that writes. All that arrives during one commit goes into the next, and shares its flush.
+//! Writes. The caller that gets the connection commits all that is waiting, so a lone write stays on its own thread
+//! and a flood shares its commits. No commit waits for the disk; see [`super::log`].
 
-use std::fs::File;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
 use livewell_protocol::Time;
-use livewell_relay::ports::{Durability, Expect, Fault, Item};
+use livewell_relay::ports::{Expect, Fault, Item};
 use rusqlite::Connection;
-use tokio::sync::oneshot;
+use tokio::sync::{MappedMutexGuard, MutexGuard, oneshot};
 
 use super::kept::KeptRows;
 use super::layout::{Place, TABLES};
-use super::{fault, read};
+use super::{fault, log, read};
 
 /// A commit takes no further job once it holds this much, which bounds the log and each caller's wait.
 const COMMIT_BYTES: usize = 8 * 1024 * 1024;
-
-/// How many pages of log are worth a checkpoint, which costs two flushes however few it copies.
-const CHECKPOINT_PAGES: i64 = 1024;
-
-/// How often the log's length is looked at while writes go on.
-const CHECKPOINT_PAUSE: Duration = Duration::from_millis(50);
 
 pub enum Step {
     /// Answers whether the expectation held.
@@ -33,7 +25,6 @@ pub enum Step {
 
 struct Job {
     steps: Vec<Step>,
-    durability: Durability,
     answer: oneshot::Sender<Result<Vec<bool>, Fault>>,
 }
 
@@ -47,69 +38,58 @@ impl Job {
     }
 }
 
-enum Order {
-    Run(Job),
-    /// The sender is dropped once the files are closed.
-    Close(oneshot::Sender<()>),
-}
-
-pub struct Writer(mpsc::Sender<Order>);
-
-impl Writer {
-    pub fn start(db: Connection, checkpointer: Connection, lock: File, kept: Arc<KeptRows>) -> Self {
-        let (orders, inbox) = mpsc::channel();
-        thread::spawn(move || {
-            let (committed, commits) = mpsc::sync_channel(1);
-            let closer = thread::scope(|scope| {
-                scope.spawn(move || checkpoint_beside(&checkpointer, &commits));
-                Committer { db, durability: Durability::Synced, committed, kept }.serve(&inbox)
-            });
-            drop((lock, closer));
-        });
-        Self(orders)
-    }
-
-    pub async fn run(&self, steps: Vec<Step>, durability: Durability) -> Result<Vec<bool>, Fault> {
-        let (answer, answered) = oneshot::channel();
-        // A refused order drops its `answer`, which is seen below.
-        let _ = self.0.send(Order::Run(Job { steps, durability, answer }));
-        answered.await.map_err(|_| fault("the store is closed"))?
-    }
-
-    pub async fn close(&self) {
-        let (closer, closed) = oneshot::channel();
-        let _ = self.0.send(Order::Close(closer));
-        let _ = closed.await;
-    }
-}
-
-struct Committer {
-    db: Connection,
-    /// What the connection is set to.
-    durability: Durability,
-    committed: SyncSender<()>,
+pub struct Writer {
+    waiting: Mutex<VecDeque<Job>>,
+    /// `None` once it is closed.
+    db: tokio::sync::Mutex<Option<Connection>>,
     kept: Arc<KeptRows>,
 }
 
-impl Committer {
-    fn serve(mut self, inbox: &Receiver<Order>) -> Option<oneshot::Sender<()>> {
-        loop {
-            let (mut jobs, mut bytes) = (Vec::new(), 0);
-            let mut next = Some(inbox.recv().ok()?);
-            while let Some(Order::Run(job)) = next {
-                bytes += job.bytes();
-                jobs.push(job);
-                next = (bytes < COMMIT_BYTES).then(|| inbox.try_recv().ok()).flatten();
-            }
-            self.answer(jobs);
-            if let Some(Order::Close(closer)) = next {
-                return Some(closer);
-            }
-        }
+impl Writer {
+    pub fn new(db: Connection, kept: Arc<KeptRows>) -> Self {
+        Self { waiting: Mutex::default(), db: Some(db).into(), kept }
     }
 
-    fn answer(&mut self, jobs: Vec<Job>) {
-        let committed = self.commit(&jobs);
+    /// With `gather`, every task that is ready gets to add its job first.
+    pub async fn run(&self, steps: Vec<Step>, gather: bool) -> Result<Vec<bool>, Fault> {
+        let (answer, mut answered) = oneshot::channel();
+        self.waiting.lock().map_err(fault)?.push_back(Job { steps, answer });
+        if gather {
+            tokio::task::yield_now().await;
+        }
+        let db = tokio::select! {
+            biased;
+            answer = &mut answered => return answer.map_err(fault)?,
+            db = self.db.lock() => db,
+        };
+        while answered.is_empty() {
+            self.answer(db.as_ref().ok_or_else(|| fault("the store is closed"))?, self.take_jobs()?);
+        }
+        answered.try_recv().map_err(fault)?
+    }
+
+    /// The connection, if no write has it or waits for it. Unlike a reader's, its cache outlasts a commit.
+    pub fn idle(&self) -> Option<MappedMutexGuard<'_, Connection>> {
+        MutexGuard::try_map(self.db.try_lock().ok()?, Option::as_mut).ok()
+    }
+
+    pub async fn close(&self) {
+        self.db.lock().await.take();
+    }
+
+    /// One commit's worth, without those whose callers have gone.
+    fn take_jobs(&self) -> Result<Vec<Job>, Fault> {
+        let (mut waiting, mut jobs, mut bytes) = (self.waiting.lock().map_err(fault)?, Vec::new(), 0);
+        waiting.retain(|job| !job.answer.is_closed());
+        while let Some(job) = waiting.pop_front_if(|_| bytes < COMMIT_BYTES) {
+            bytes += job.bytes();
+            jobs.push(job);
+        }
+        if jobs.is_empty() { Err(fault("a commit was cut short")) } else { Ok(jobs) }
+    }
+
+    fn answer(&self, db: &Connection, jobs: Vec<Job>) {
+        let committed = commit(db, &jobs);
         if jobs.iter().flat_map(|job| &job.steps).any(|step| matches!(step, Step::Write { place, .. } if place.kept)) {
             self.kept.forget();
         }
@@ -118,33 +98,26 @@ impl Committer {
                 for (job, answer) in jobs.into_iter().zip(answers) {
                     let _ = job.answer.send(Ok(answer));
                 }
-                let _ = self.committed.try_send(());
             }
             Err(error) => {
                 // SQLite has rolled back by itself after some errors, and then this one fails harmlessly.
-                let _ = self.db.execute_batch("ROLLBACK");
+                let _ = db.execute_batch("ROLLBACK");
                 // On a full disk, a log that can start over is room to go on in, and to delete what has expired.
-                let _ = checkpoint(&self.db);
+                let _ = log::checkpoint(db);
                 for job in jobs {
                     let _ = job.answer.send(Err(fault(&error)));
                 }
             }
         }
     }
+}
 
-    fn commit(&mut self, jobs: &[Job]) -> rusqlite::Result<Vec<Vec<bool>>> {
-        let synced = jobs.iter().any(|job| job.durability == Durability::Synced);
-        let (durability, level) = if synced { (Durability::Synced, "FULL") } else { (Durability::Deferred, "NORMAL") };
-        if durability != self.durability {
-            self.db.pragma_update(None, "synchronous", level)?;
-            self.durability = durability;
-        }
-        self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-        let apply_all = |job: &Job| job.steps.iter().map(|step| apply(&self.db, step)).collect();
-        let answers = jobs.iter().map(apply_all).collect::<Result<_, _>>()?;
-        self.db.prepare_cached("COMMIT")?.execute([])?;
-        Ok(answers)
-    }
+fn commit(db: &Connection, jobs: &[Job]) -> rusqlite::Result<Vec<Vec<bool>>> {
+    db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+    let apply_all = |job: &Job| job.steps.iter().map(|step| apply(db, step)).collect();
+    let answers = jobs.iter().map(apply_all).collect::<Result<_, _>>()?;
+    db.prepare_cached("COMMIT")?.execute([])?;
+    Ok(answers)
 }
 
 fn apply(db: &Connection, step: &Step) -> rusqlite::Result<bool> {
@@ -177,20 +150,4 @@ fn delete(db: &Connection, place: &Place, expect: Expect) -> rusqlite::Result<bo
         Expect::Absent => Ok(read::get(db, place)?.is_none()),
         Expect::Version(old) => Ok(db.prepare_cached(table.delete_if_version)?.execute((key, old.cast_signed()))? > 0),
     }
-}
-
-/// Copies the log into the database while the writer goes on.
-fn checkpoint_beside(db: &Connection, commits: &Receiver<()>) {
-    for () in commits {
-        let waiting = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?);
-        let pages = db.query_row("PRAGMA wal_checkpoint(NOOP)", [], waiting);
-        if let Err(error) = pages.and_then(|pages| if pages < CHECKPOINT_PAGES { Ok(()) } else { checkpoint(db) }) {
-            tracing::warn!(%error, "checkpoint failed");
-        }
-        thread::sleep(CHECKPOINT_PAUSE);
-    }
-}
-
-fn checkpoint(db: &Connection) -> rusqlite::Result<()> {
-    db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
 }

@@ -170,6 +170,10 @@ impl<'a> Case<'a> {
         if let Some(group) = self.group.filter(|group| matches!(group.kind, GroupKind::Named | GroupKind::Durable)) {
             words.extend(["--group", &group.name]);
         }
+        let went_deeper =
+            |origin: &str| self.detail.attempts.last().is_some_and(|it| it.forwarded.target.len() > origin.len() + 1);
+        let advice =
+            if known.is_some_and(went_deeper) { advice.and("If --forward-to had a path, add it.") } else { advice };
         advice.run(&words)
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::GroupKind;
 use crate::words::words;
 use crate::{DeliveryId, Time};
 
@@ -50,6 +51,14 @@ pub struct Key {
     pub groups: Vec<String>,
     /// `null` for the relay's own admin key.
     pub created_at: Option<Time>,
+}
+
+impl Key {
+    /// Whether it may listen in the group, or pause it.
+    pub fn may_join(&self, kind: GroupKind, name: &str) -> bool {
+        let is_granted = kind != GroupKind::Durable || self.groups.iter().any(|group| group == name);
+        self.role == Role::Admin || (self.role == Role::Member && is_granted)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

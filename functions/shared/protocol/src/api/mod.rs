@@ -23,6 +23,9 @@ pub const PREFIX: &str = "/api/v1";
 /// A source's URL is the relay's, then this, then the source's token.
 pub const INGEST_PREFIX: &str = "/in/";
 
+/// Starts the name of `livewell doctor`'s temporary source, which a listener of every source leaves alone.
+pub const DOCTOR_PREFIX: &str = "livewell-doctor-";
+
 /// For a field of a change, tells `null` (remove it) from absent (leave it).
 fn present<'de, T: serde::Deserialize<'de>, D: serde::Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
     T::deserialize(from).map(Some)

@@ -52,6 +52,12 @@ pub struct Request {
     pub attempt_count: u32,
 }
 
+impl Request {
+    pub fn shown_path(&self) -> &str {
+        if self.path.is_empty() { "/" } else { &self.path }
+    }
+}
+
 /// Everything of a request but its body.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RequestDetail {

@@ -77,6 +77,12 @@ pub struct Reply {
     pub body: String,
 }
 
+impl Default for Reply {
+    fn default() -> Self {
+        Self { status: 200, content_type: "text/plain".into(), body: String::new() }
+    }
+}
+
 words! {
     BreakerPreset {
         Default = "default",

@@ -85,6 +85,8 @@ pub struct AlertList {
 #[serde(deny_unknown_fields)]
 pub struct AlertUrl {
     /// A Slack-compatible URL, which cannot be read back; `null` removes it.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(required)]
     pub url: Option<String>,
 }
 

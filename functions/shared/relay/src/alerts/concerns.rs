@@ -53,13 +53,22 @@ impl Relay {
         let (now, alerts, who) = (self.now(), lane.alerts, who(source, lane));
         let watched = alerts.waiting.or(alerts.expiring).is_some();
         let waiting = if watched { self.longest_waiting(lane.id).await? } else { Vec::new() };
-        let arrived = waiting.iter().map(|ticket| ticket.id().request.received_at()).min();
+        let since = |ticket: &Ticket| {
+            if ticket.place == Place::Manual { ticket.queued_at } else { ticket.id().request.received_at() }
+        };
+        let arrived = waiting.iter().map(since).min();
         // With a short retention, a webhook that has only just come is no cause for alarm.
-        let overdue =
-            |ticket: &&Ticket| ticket.id().request.received_at() + alerts.waiting.unwrap_or(Span::secs(60)).0 <= now;
+        let overdue = |ticket: &&Ticket| since(ticket) + alerts.waiting.unwrap_or(Span::secs(60)).0 <= now;
         let expires = waiting.iter().filter(overdue).map(|ticket| ticket.expires_at).min();
         let down_since = |member: &crate::lane::Member| member.app.filter(|(up, _)| !up).map(|(_, since)| since);
         let app_down = lane.active().map(down_since).collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max());
+        // With no listener there is no word of the app, which is not the same as its being back.
+        let subject = Subject::new(Area::Group, Some(source), Some(lane));
+        let was_down = |it: &AlertRecord| {
+            it.subject.prefix() == subject.prefix() && it.concern.kind == AlertKind::AppDown && !it.over
+        };
+        let unheard = lane.active().all(|member| member.app.is_none());
+        let app_down = app_down.or((unheard && open.iter().any(was_down)).then_some(Time::ZERO));
         let offline = (!lane.is_online()).then(|| lane.last_seen_at());
 
         let lasted = |since: Option<Time>, limit: Option<Span>| {
@@ -78,16 +87,21 @@ impl Relay {
         let concerns = (0..)
             .zip(checks)
             .filter_map(|(topic, check)| check.map(|(kind, message)| Concern { kind, topic, message }));
-        self.reconcile(open, Subject::new(Area::Group, Some(source), Some(lane)), concerns.collect()).await
+        self.reconcile(open, subject, concerns.collect()).await
     }
 
     /// Tickets among which the lane's oldest is likely to be: the head of its outbox, and its retries.
     async fn longest_waiting(&self, lane: LaneId) -> Result<Vec<Ticket>> {
-        let outbox = Place::Ready.scan(lane, RequestId::first_at(Time::ZERO), RequestId::first_at(Time::MAX), 20);
+        let outbox = lane.part(Space::Ready).scan(20);
         // Timers first and last, because a ticket moves from them to the outbox and back.
         let timers = lane.part(Space::Timer).scan(1000);
         let mut tickets = self.list::<Ticket>(&timers).await?.records;
-        tickets.extend(self.list::<Ticket>(&outbox).await?.records);
+        let head = self.list::<Ticket>(&outbox).await?;
+        if head.stopped_at.is_some() && head.records.iter().all(|ticket| ticket.place == Place::Manual) {
+            let behind = Place::Ready.scan(lane, RequestId::first_at(Time::ZERO), RequestId::first_at(Time::MAX), 20);
+            tickets.extend(self.list::<Ticket>(&behind).await?.records);
+        }
+        tickets.extend(head.records);
         if tickets.is_empty() {
             tickets = self.list::<Ticket>(&timers).await?.records;
         }

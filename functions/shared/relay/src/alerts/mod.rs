@@ -160,7 +160,7 @@ impl Relay {
             source.as_ref().is_none_or(|(id, _)| sources.iter().any(|source| source.id == *id && has_group(source)))
         };
         let orphans = open.iter().filter(|alert| !exists(&alert.subject)).map(|alert| delete(alert.key()));
-        self.apply(orphans.collect(), crate::ports::Durability::Deferred).await
+        self.apply(orphans.collect()).await
     }
 
     /// Newest first.

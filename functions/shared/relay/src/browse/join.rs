@@ -89,7 +89,7 @@ impl Relay {
                 rows.entry(record.id.request).and_modify(|rows| rows.push(record));
             }
             let Some(stopped_at) = listed.stopped_at else { return Ok(rows) };
-            let reached = stopped_at.first_chunk().copied().map_or(last, RequestId::from_bytes);
+            let reached = RequestRecord::id_in(&stopped_at).unwrap_or(last);
             scan.resume(stopped_at);
             let next = rows.range(reached..).next().map_or(last, |(id, _)| *id);
             scan.from = scan.from.max(next.to_bytes().into());

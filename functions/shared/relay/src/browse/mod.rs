@@ -4,6 +4,8 @@ mod join;
 mod streams;
 mod walk;
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use livewell_protocol::api::{
     Attempt, Delivery, DeliveryDetail, ErrorCode, Filter, Page, Request, RequestDetail, RequestKind,
@@ -25,9 +27,11 @@ pub fn not_found(id: impl std::fmt::Display) -> Error {
 }
 
 /// What a viewer sees of some bytes: no source URL, which some providers name in their ping, and not the source's
-/// secret, which GitLab and Graph send in the clear.
+/// secret. GitLab and Graph send theirs in the clear, and it may be one that the source has not been told.
 fn for_viewer(source: &SourceRecord, bytes: &[u8]) -> Octets {
-    let mut bytes = text::mask_source_urls(bytes).into_owned();
+    static CLIENT_STATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?s-u)("clientState"\s*:\s*)"(?:[^"\\]|\\.)*""#).expect("it is well formed"));
+    let mut bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), &br#"$1"(secret)""#[..]).into_owned();
     for secret in source.secret.iter().chain(source.previous_secret.iter().map(|old| &old.text)) {
         if let Ok(secret) = Regex::new(&regex::escape(secret)) {
             bytes = secret.replace_all(&bytes, &b"(secret)"[..]).into_owned();
@@ -37,8 +41,8 @@ fn for_viewer(source: &SourceRecord, bytes: &[u8]) -> Octets {
 }
 
 fn mask_headers(source: &SourceRecord, headers: &mut Headers) {
-    for (_, value) in &mut headers.0 {
-        *value = for_viewer(source, value);
+    for (name, value) in &mut headers.0 {
+        *value = if name == "x-gitlab-token" { "(secret)".into() } else { for_viewer(source, value) };
     }
 }
 

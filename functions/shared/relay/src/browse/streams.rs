@@ -26,7 +26,7 @@ pub struct Streams {
 }
 
 fn request_in(space: Space, sort: &[u8]) -> Option<RequestId> {
-    if space == Space::Ready { Place::request_in(sort) } else { sort.first_chunk().copied().map(RequestId::from_bytes) }
+    if space == Space::Ready { Place::request_in(sort) } else { RequestRecord::id_in(sort) }
 }
 
 impl Streams {
@@ -77,7 +77,9 @@ impl Stream {
         self.reached = scanned.stopped_at.as_deref().and_then(|sort| request_in(space, sort));
         self.done = self.reached.is_none();
         if let (Some(reached), Some(sort)) = (self.reached, scanned.stopped_at) {
-            // One row is enough to lead to a request, so the rest of its rows are passed over.
+            // One row is enough to lead to a request, so the rest of its rows are passed over. A scan by tag may have
+            // stopped on a row without the tag, just before one with it.
+            self.leads.extend(self.scan.tag.map(|_| (reached, None)));
             let start = &sort[..usize::from(space == Space::Ready)];
             if self.scan.descending {
                 self.scan.to = Some([start, &reached.to_bytes()].concat());

@@ -12,7 +12,7 @@ use wildmatch::WildMatch;
 
 use super::streams::{Lead, Streams};
 use super::{Found, for_viewer};
-use crate::error::{invalid, require};
+use crate::error::{bad_cursor, invalid, require};
 use crate::ports::Scan;
 use crate::record::{DeliveryRecord, Place, RequestRecord, SourceRecord};
 use crate::{Caller, Relay, Result};
@@ -43,8 +43,8 @@ pub struct Query<'a> {
 impl<'a> Query<'a> {
     /// Descending, the cursor is what to go on below. Ascending, it is the last request that was covered.
     pub fn new(caller: &Caller, filter: &'a Filter, sources: &'a [SourceRecord], descending: bool) -> Result<Self> {
-        let bad_cursor = |_| invalid("that cursor is not one that this relay gave");
-        let cursor: Option<DeliveryId> = filter.cursor.as_deref().map(str::parse).transpose().map_err(bad_cursor)?;
+        let cursor: Option<DeliveryId> =
+            filter.cursor.as_deref().map(str::parse).transpose().map_err(|_| bad_cursor())?;
         let search = filter.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
         let texts = [search, filter.event_type.as_deref()];
         require(

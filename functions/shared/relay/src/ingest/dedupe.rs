@@ -9,7 +9,7 @@ use livewell_protocol::{RequestId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::lane::INGEST_DEADLINE;
-use crate::ports::{Durability, Expect, Key, Part, Space};
+use crate::ports::{Expect, Key, Part, Space};
 use crate::record::{DeliveryRecord, RequestRecord, SourceRecord};
 use crate::rows::{MAX_CONFLICTS, Record, contended};
 use crate::{Relay, Result};
@@ -77,7 +77,7 @@ impl Relay {
         let mut expect = Expect::Absent;
         for _ in 0..MAX_CONFLICTS {
             // The request's own write comes after this, and so makes it durable.
-            if self.write(vec![self.put(&marker, expect)], Durability::Deferred).await? == [true] {
+            if self.write(vec![self.put(&marker, expect)]).await? == [true] {
                 return Ok(Some(First::This(request.id)));
             }
             let row = self.load::<Seen>(marker.key()).await?;

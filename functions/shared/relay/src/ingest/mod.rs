@@ -9,9 +9,9 @@ use livewell_protocol::api::{ApiError, ErrorBody, ErrorCode, INGEST_PREFIX, Requ
 use livewell_protocol::{Answer, Headers, MAX_BODY_BYTES, Time, Webhook, frame};
 
 pub use self::dedupe::First;
-use crate::access::SESSION_PREFIX;
 use crate::error::refuse;
 use crate::record::{SourceRecord, head_bytes};
+use crate::sessions::SESSION_PREFIX;
 use crate::{Relay, Result};
 
 /// The most that the method, path, query and headers may add up to. API Gateway stops at less.
@@ -43,6 +43,12 @@ fn error_answer(error: ApiError) -> Answer {
     Answer::new(error.code.http_status(), "application/json", frame::encode(&ErrorBody { error }))
 }
 
+/// The source's token, and the sub-path.
+fn split_path(path: &str) -> (&str, &str) {
+    let rest = path.strip_prefix(INGEST_PREFIX).unwrap_or_default();
+    rest.split_at(rest.find('/').unwrap_or(rest.len()))
+}
+
 /// A browser that is signed in to the dashboard sends its session to source URLs too, since they share a host.
 fn drop_session_cookies(headers: &mut Headers) {
     let is_session = |pair: &[u8]| {
@@ -64,9 +70,10 @@ fn drop_session_cookies(headers: &mut Headers) {
 impl Relay {
     /// Answers 2xx only once the request is durable.
     pub async fn ingest(&self, arrival: Arrival) -> Answer {
+        let source = SourceRecord::id_in(split_path(&arrival.path).0);
         let mut answer = self.receive(arrival).await.unwrap_or_else(|error| {
             if let crate::Error::Fault(error) = &error {
-                tracing::error!(%error, "could not store a request");
+                tracing::error!(source = source.map(tracing::field::display), %error, "could not store a request");
             }
             error_answer(error.to_api())
         });
@@ -80,8 +87,7 @@ impl Relay {
         let Arrival { door, method, path, query, mut headers, body } = arrival;
         drop_session_cookies(&mut headers);
         let now = self.now();
-        let rest = path.strip_prefix(INGEST_PREFIX).unwrap_or_default();
-        let (token, sub_path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (token, sub_path) = split_path(&path);
         let source = match SourceRecord::id_in(token) {
             Some(id) => self.load_source(id).await?.filter(|source| source.accepts(token, now)),
             None => None,

@@ -1,9 +1,10 @@
 //! Storing a request with a ticket for each group.
 
+use futures_util::future::join;
 use livewell_protocol::api::RequestKind;
 use livewell_protocol::{GroupId, Octets, RequestId, Time, Webhook};
 
-use crate::ports::{Durability, Expect, Fault, Wake};
+use crate::ports::{Expect, Fault, Wake};
 use crate::record::{RequestRecord, SourceRecord, Ticket};
 use crate::{Relay, Result};
 
@@ -66,8 +67,9 @@ impl Relay {
         let ticket =
             |slot: &GroupId| self.put(&Ticket::initial(request, *slot, request.id.received_at()), Expect::Anything);
         let writes = [self.put(request, expect)].into_iter().chain(request.slots.iter().map(ticket)).collect();
-        let stored = self.write(writes, Durability::Synced).await?.first() == Some(&true);
-        self.wake_lanes(source, &request.slots).await;
+        let stored = self.write(writes).await?.first() == Some(&true);
+        // Only the sender has to wait for the disk.
+        join(self.ports.store.flush(), self.wake_lanes(source, &request.slots)).await.0?;
         Ok(stored)
     }
 
@@ -75,7 +77,7 @@ impl Relay {
     pub(super) async fn enqueue(&self, request: &RequestRecord, slots: &[GroupId]) -> Result<()> {
         let now = self.now();
         let tickets = slots.iter().map(|slot| self.put(&Ticket::initial(request, *slot, now), Expect::Absent));
-        self.write(tickets.collect(), Durability::Synced).await.map(drop)
+        self.commit_all(tickets.collect()).await.map(drop)
     }
 
     /// Replaces a rejected request with its accepted self. The tickets go first, so that a failure leaves it rejected.

@@ -92,7 +92,7 @@ impl Relay {
             tickets.push(Ticket::missed(&delivery, group));
         }
         self.replace_tickets(&tickets, Vec::new()).await?;
-        Ok(page.stopped_at.and_then(|sort| Some(RequestId::from_bytes(sort.try_into().ok()?).next())))
+        Ok(page.stopped_at.as_deref().and_then(RequestRecord::id_in).map(RequestId::next))
     }
 
     /// How many deliveries a catch-up with no window would take, counted up to `most`. The newest are

@@ -19,24 +19,27 @@ const LIFE: Duration = Duration::from_secs(60);
 /// Lanes come and go, so past this many the instance forgets them all.
 const MAX_LANES: usize = 1000;
 
-type Entries = HashMap<SourceId, (Time, Arc<SourceRecord>)>;
+type Sources = HashMap<SourceId, (Time, Arc<SourceRecord>)>;
 
 #[derive(Default)]
-pub struct SourceCache(Mutex<Entries>, Mutex<HashMap<LaneId, Vec<Member>>>);
+pub struct Cache {
+    sources: Mutex<Sources>,
+    members: Mutex<HashMap<LaneId, Vec<Member>>>,
+}
 
-impl SourceCache {
-    fn entries(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl Cache {
+    fn sources(&self) -> MutexGuard<'_, Sources> {
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn members(&self) -> MutexGuard<'_, HashMap<LaneId, Vec<Member>>> {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner)
+        self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Relay {
     pub(super) fn remember(&self, lane: &Lane) {
-        let mut lanes = self.sources.members();
+        let mut lanes = self.cache.members();
         if lanes.len() > MAX_LANES {
             lanes.clear();
         }
@@ -45,8 +48,8 @@ impl Relay {
 
     /// Reads beside a lane's row what that row called for last time, and would otherwise have to wait for it.
     pub(super) async fn read_ahead(&self, id: LaneId) -> Result<Sightings> {
-        let members = self.sources.members().get(&id).cloned();
-        let is_cached = self.sources.entries().get(&id.source).is_some_and(|(until, _)| self.now() < *until);
+        let members = self.cache.members().get(&id).cloned();
+        let is_cached = self.cache.sources().get(&id.source).is_some_and(|(until, _)| self.now() < *until);
         let source =
             async { if members.is_none() || is_cached { Ok(None) } else { self.source_for(id.source, None).await } };
         Ok(try_join(source, self.sightings_of(members.iter().flatten().collect(), false)).await?.1)
@@ -55,14 +58,14 @@ impl Relay {
     /// The source's settings are as new as the lane has been told of; its groups may be older.
     pub(crate) async fn source_for(&self, id: SourceId, lane: Option<&Lane>) -> Result<Option<Arc<SourceRecord>>> {
         let now = self.now();
-        let cached = self.sources.entries().get(&id).cloned().filter(|(until, _)| now < *until);
+        let cached = self.cache.sources().get(&id).cloned().filter(|(until, _)| now < *until);
         if let Some((_, source)) =
             cached.filter(|(_, source)| lane.is_some_and(|lane| lane.source_revision <= source.revision))
         {
             return Ok(Some(source));
         }
         let source = self.load_source(id).await?.map(Arc::new);
-        let mut entries = self.sources.entries();
+        let mut entries = self.cache.sources();
         entries.retain(|known, (until, _)| now < *until && *known != id);
         entries.extend(source.clone().map(|source| (id, (now + LIFE, source))));
         Ok(source)

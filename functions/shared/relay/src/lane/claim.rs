@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join};
-use livewell_protocol::GroupId;
 use livewell_protocol::api::{DeliveryStatus, RequestKind, Trigger};
 use livewell_protocol::frame::{self, MAX_FRAME_BYTES, Parcel, Push, Turn};
+use livewell_protocol::{GroupId, Time};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::pump::Deadline;
 use super::{Claim, Lane, Member};
-use crate::ports::{Durability, Sent};
+use crate::ports::Sent;
 use crate::record::{DeliveryRecord, Place, RequestRecord, SourceRecord, Ticket};
 use crate::rows::{Record, Row, delete};
 use crate::{Relay, Result};
@@ -58,8 +58,24 @@ impl Lane {
         (free as usize).min(MAX_CLAIMS.saturating_sub(self.claims.len()))
     }
 
+    /// Whether the delivery is this group's and has never been pushed, so that its row can have nothing to say.
+    fn is_untried(&self, ticket: &Ticket) -> bool {
+        let id = ticket.id();
+        ticket.trigger == Trigger::Initial
+            && id.slot == self.id.group
+            && self.claimed_to.is_some_and(|to| to < id.request.received_at())
+    }
+
+    fn add_claims(&mut self, claims: Vec<Claim>, now: Time) {
+        if let Some(newest) = claims.iter().map(|claim| claim.ticket.id().request.received_at()).max() {
+            // The row may have taken the place of a forgotten group's, which had claims of its own.
+            self.claimed_to = Some(self.claimed_to.unwrap_or(now).max(newest));
+        }
+        self.claims.extend(claims);
+    }
+
     /// While the circuit is open, keeps only manual retries and at most one probe.
-    fn let_through(&self, tickets: &mut Vec<Ticket>, now: livewell_protocol::Time, deadline: &mut Deadline) {
+    fn let_through(&self, tickets: &mut Vec<Ticket>, now: Time, deadline: &mut Deadline) {
         if self.breaker.probe_at(false).is_none() {
             return;
         }
@@ -105,7 +121,7 @@ impl Relay {
         }
 
         let hands: Vec<_> = hands.into_iter().map(|(member, _, parcels)| (member.listener, parcels)).collect();
-        lane.claims.extend(claims);
+        lane.add_claims(claims, now);
         let mut pushes = Vec::new();
         for (listener, parcels) in hands {
             let Some(member) = lane.member_mut(listener) else { continue };
@@ -129,12 +145,14 @@ impl Relay {
         tickets: Vec<Ticket>,
     ) -> Result<(Vec<(Ticket, RequestRecord, DeliveryRecord)>, bool)> {
         let requests = self.load_run(tickets.iter().map(|ticket| RequestRecord::key_of(ticket.id().request)).collect());
-        let deliveries = self.load_run(tickets.iter().map(|ticket| DeliveryRecord::key_of(ticket.id())).collect());
+        let tried = tickets.iter().filter(|ticket| !lane.is_untried(ticket));
+        let deliveries = self.load_run(tried.map(|ticket| DeliveryRecord::key_of(ticket.id())).collect());
         let (requests, deliveries): (Vec<Row<RequestRecord>>, Vec<Row<DeliveryRecord>>) =
             try_join(requests, deliveries).await?;
-        let now = self.now();
+        let (mut deliveries, now) = (deliveries.into_iter(), self.now());
         let (mut good, mut spent, mut orphans, mut changes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for ((ticket, request), row) in tickets.into_iter().zip(requests).zip(deliveries) {
+        for (ticket, request) in tickets.into_iter().zip(requests) {
+            let row = (!lane.is_untried(&ticket)).then(|| deliveries.next()).flatten().unwrap_or(Row::ABSENT);
             let mut delivery = ticket.delivery(row.value);
             // A rejected request that is being released gets its tickets first.
             let Some(request) = request.value.filter(|request| request.kind != RequestKind::Rejected) else {
@@ -161,11 +179,11 @@ impl Relay {
                 good.push((ticket, request, delivery));
             }
         }
-        if self.write(changes, Durability::Deferred).await?.contains(&false) {
+        if self.write(changes).await?.contains(&false) {
             return Ok((Vec::new(), true));
         }
         let tidied = !spent.is_empty() || !orphans.is_empty();
-        self.apply(orphans, Durability::Deferred).await?;
+        self.apply(orphans).await?;
         self.spend(spent.iter().map(|(ticket, delivery)| (Some(ticket), delivery))).await?;
         Ok((good, tidied))
     }

@@ -14,7 +14,7 @@ mod shelve;
 mod state;
 mod stream;
 
-pub use cache::SourceCache;
+pub use cache::Cache;
 pub use claim::INGEST_DEADLINE;
 pub use pump::Cue;
 pub use results::Reporter;

@@ -13,7 +13,7 @@ pub struct Sightings(Vec<(String, Option<Connection>)>);
 
 impl Relay {
     /// Looks up the members that the lanes have not heard from lately, or every member.
-    pub(crate) async fn sightings(&self, lanes: &[&Lane], every: bool) -> Result<Sightings> {
+    pub(super) async fn sightings(&self, lanes: &[&Lane], every: bool) -> Result<Sightings> {
         self.sightings_of(lanes.iter().flat_map(|lane| &lane.members).collect(), every).await
     }
 
@@ -28,7 +28,7 @@ impl Relay {
     }
 
     /// Brings `seen_at` up to date, which alone is not worth a write.
-    pub(crate) fn note_sightings(lane: &mut Lane, sightings: &Sightings) {
+    pub(super) fn note_sightings(lane: &mut Lane, sightings: &Sightings) {
         for member in &mut lane.members {
             if let Some((_, Some(connection))) = sightings.0.iter().find(|(id, _)| *id == member.connection) {
                 member.seen_at = member.seen_at.max(connection.seen_at);
@@ -37,7 +37,7 @@ impl Relay {
     }
 
     /// Removes the members that were looked up and found silent.
-    pub(crate) fn remove_silent(&self, lane: &mut Lane, sightings: &Sightings) {
+    pub(super) fn remove_silent(&self, lane: &mut Lane, sightings: &Sightings) {
         Self::note_sightings(lane, sightings);
         let now = self.now();
         lane.remove_members(|member| {
@@ -60,6 +60,22 @@ impl Relay {
     /// The lanes of the source's groups, in their order.
     pub(crate) async fn lanes_of(&self, source: &SourceRecord) -> Result<Vec<Lane>> {
         self.lanes(&source.groups.iter().map(|group| (source, group.id)).collect::<Vec<_>>()).await
+    }
+
+    /// As `edit_lane`, for a change that depends on who is there: it sees the lane without its silent members.
+    pub(crate) async fn edit_members(
+        &self,
+        source: &SourceRecord,
+        group: GroupId,
+        mut change: impl FnMut(&mut Lane) -> Result<()>,
+    ) -> Result<Lane> {
+        let known = self.load::<Lane>(Lane::key_of(source.lane(group))).await?.value;
+        let sightings = self.sightings(&known.iter().collect::<Vec<_>>(), false).await?;
+        let change = |lane: &mut Lane| {
+            self.remove_silent(lane, &sightings);
+            change(lane)
+        };
+        self.edit_lane(source, group, change).await
     }
 
     /// Changes a lane, making its row if it has none, and returns it as stored.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures_util::future::try_join3;
+use futures_util::future::{BoxFuture, try_join3};
 use livewell_protocol::frame::Turn;
 use livewell_protocol::{GroupId, RequestId, Time};
 
 use super::{Claim, Lane, Stage, Verdict};
 use crate::error::log_failure;
-use crate::ports::{Durability, Space};
+use crate::ports::Space;
 use crate::record::{DeliveryRecord, LaneId, Place, SourceRecord, Ticket};
 use crate::rows::{Listed, MAX_CONFLICTS, Record, contended, delete};
 use crate::{Relay, Result};
@@ -86,19 +86,23 @@ impl Outbox {
 }
 
 impl Relay {
-    pub(crate) async fn pump(&self, id: LaneId, mut cue: Cue) -> Result<()> {
-        let until = self.now() + BUDGET;
-        let mut lost = 0;
-        loop {
-            match self.round(id, &mut cue).await? {
-                Round::Done => return Ok(()),
-                Round::Lost if lost == MAX_CONFLICTS => return Err(contended()),
-                Round::Lost => lost += 1,
-                Round::Again if self.now() > until => break,
-                Round::Again => {}
+    /// Boxed, so that it is compiled here and not again in each crate that awaits it.
+    #[inline(never)]
+    pub(crate) fn pump(&self, id: LaneId, mut cue: Cue) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let until = self.now() + BUDGET;
+            let mut lost = 0;
+            loop {
+                match self.round(id, &mut cue).await? {
+                    Round::Done => return Ok(()),
+                    Round::Lost if lost == MAX_CONFLICTS => return Err(contended()),
+                    Round::Lost => lost += 1,
+                    Round::Again if self.now() > until => break,
+                    Round::Again => {}
+                }
             }
-        }
-        Ok(self.ports.queue.send(&[id.timer()], Duration::ZERO).await?)
+            Ok(self.ports.queue.send(&[id.timer()], Duration::ZERO).await?)
+        })
     }
 
     async fn round(&self, id: LaneId, cue: &mut Cue) -> Result<Round> {
@@ -144,7 +148,7 @@ impl Relay {
         let mut again = self.prepare(&source, &mut lane, cue, &mut deadline).await?;
         if !again {
             again = !ready.expired.is_empty();
-            self.apply(ready.expired.iter().cloned().map(delete).collect(), Durability::Deferred).await?;
+            self.apply(ready.expired.iter().cloned().map(delete).collect()).await?;
             let outbox = sort_out(&lane, ready, began, &mut deadline);
             if !outbox.missed.is_empty() {
                 self.shelve(&lane, &outbox.missed).await?;
@@ -173,7 +177,7 @@ impl Relay {
         let wake_at = deadline.0.filter(is_sooner);
         if has_row && (lane != before || wake_at.is_some()) {
             lane.wake_at = wake_at.or(lane.wake_at);
-            if self.write(vec![self.put(&lane, row.expect)], Durability::Deferred).await? != [true] {
+            if self.write(vec![self.put(&lane, row.expect)]).await? != [true] {
                 return Ok(Round::Lost);
             }
         }
@@ -221,7 +225,7 @@ impl Relay {
             catch_up.stage =
                 if missed.records.is_empty() && stopped_at.is_none() { Stage::Done } else { Stage::Missed };
             if !missed.expired.is_empty() {
-                self.apply(missed.expired.into_iter().map(delete).collect(), Durability::Deferred).await?;
+                self.apply(missed.expired.into_iter().map(delete).collect()).await?;
                 self.ports.queue.send(&[id.wake()], Duration::ZERO).await?;
             }
             // The lane was read before this scan, so a claim whose ticket it passed without finding has been answered.

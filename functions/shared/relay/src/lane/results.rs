@@ -7,7 +7,6 @@ use livewell_protocol::api::{DeliveryStatus, Failure, Forwarded, Trigger};
 use livewell_protocol::frame::{Outcome, Report, Turn};
 
 use super::Lane;
-use crate::ports::Durability;
 use crate::record::{AttemptRecord, DeliveryRecord, Place, RequestRecord, SourceRecord, Ticket};
 use crate::rows::{MAX_CONFLICTS, Row, contended};
 use crate::{Relay, Result};
@@ -76,12 +75,11 @@ impl Relay {
                     continue;
                 }
                 self.conclude(source, &lane, &by, report, ticket, &mut delivery);
+                self.drop_stale_retry(source, &mut delivery).await?;
                 writes.push(self.put(&delivery, row.expect));
                 tried.push((report, ticket, delivery));
             }
-            for ((report, ticket, delivery), written) in
-                tried.into_iter().zip(self.write(writes, Durability::Synced).await?)
-            {
+            for ((report, ticket, delivery), written) in tried.into_iter().zip(self.commit_all(writes).await?) {
                 if written {
                     changed.push(delivery.id.request);
                     settled.push((ticket, delivery));
@@ -96,6 +94,15 @@ impl Relay {
         let quiet = from_outbox && !timers && !tripped && !lane.backlog && lane.claims.len() <= MAX_LINGERING;
         let streaming = !timers && !tripped && lane.pumps_later(reports, self.now());
         Ok(Recorded { lane, quiet, streaming, timers })
+    }
+
+    /// A retry that would come too late to be of use is not promised.
+    async fn drop_stale_retry(&self, source: &SourceRecord, delivery: &mut DeliveryRecord) -> Result<()> {
+        if let Some(due) = delivery.timer.filter(|due| *due < Time::MAX) {
+            let request = self.load::<RequestRecord>(RequestRecord::key_of(delivery.id.request)).await?.value;
+            delivery.timer.take_if(|_| request.is_some_and(|request| request.is_stale(source, due)));
+        }
+        Ok(())
     }
 
     /// The delivery that a report is for, unless its request is gone.
@@ -202,8 +209,7 @@ impl Relay {
         };
         let jitter = 0.9 + (self.ports.clock.random() % 200) as f64 / 1000.0;
         let due = now + wait.mul_f64(jitter).max(retry_after(answer, now).min(MAX_RETRY_AFTER));
-        let stale_at = settings.max_age.map_or(Time::MAX, |age| delivery.id.request.received_at() + age.0);
-        (due < delivery.expires_at.min(stale_at)).then_some(due)
+        (due < delivery.expires_at).then_some(due)
     }
 }
 

@@ -5,15 +5,15 @@ use livewell_protocol::api::DeliveryStatus;
 
 use super::Lane;
 use super::pump::{BATCH, Deadline};
-use crate::ports::{Durability, Expect, Space, Write};
+use crate::ports::{Expect, Space, Write};
 use crate::record::{DeliveryRecord, Place, Ticket};
 use crate::rows::{Record, delete};
 use crate::{Relay, Result};
 
 impl Relay {
     pub(super) async fn replace_tickets(&self, new: &[Ticket], old: Vec<Write>) -> Result<()> {
-        self.apply(new.iter().map(|ticket| self.put(ticket, Expect::Anything)).collect(), Durability::Deferred).await?;
-        self.apply(old, Durability::Deferred).await
+        self.apply(new.iter().map(|ticket| self.put(ticket, Expect::Anything)).collect()).await?;
+        self.apply(old).await
     }
 
     /// Removes tickets whose turn is over, once the retry that their delivery is due has a ticket of its own. A manual
@@ -46,7 +46,7 @@ impl Relay {
                 spent.push((ticket, delivery));
             }
         }
-        let written = self.write(writes, Durability::Deferred).await?;
+        let written = self.write(writes).await?;
         let moved: Vec<_> =
             resting.iter().zip(&written).filter(|(_, written)| **written).map(|(pair, _)| pair).collect();
         let wanted =

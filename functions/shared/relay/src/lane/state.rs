@@ -47,6 +47,9 @@ pub struct Lane {
     pub alerts: GroupAlerts,
     /// Set once the group is forgotten. The row stays until then, to skip tickets that were on their way.
     pub forgotten_until: Option<Time>,
+    /// No request that arrived after this has been claimed. `None` if that is not known.
+    #[serde(default)]
+    pub claimed_to: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -151,6 +154,7 @@ impl Lane {
             pinged_at: since,
             alerts: Self::default_alerts(kind),
             forgotten_until: None,
+            claimed_to: None,
         }
     }
 

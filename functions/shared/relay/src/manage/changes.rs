@@ -6,7 +6,7 @@ use livewell_protocol::Time;
 use livewell_protocol::api::{Change, Page, Role};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{invalid, log_failure};
+use crate::error::{bad_cursor, log_failure};
 use crate::ports::{Expect, Key, Scan};
 use crate::record::CHANGES;
 use crate::rows::Record;
@@ -42,7 +42,7 @@ impl Relay {
     pub async fn changes(&self, caller: &Caller, cursor: Option<&str>) -> Result<Page<Change>> {
         caller.require_everywhere(Role::Admin)?;
         let decode = |text: &str| data_encoding::HEXLOWER.decode(text.as_bytes()).ok().filter(|key| key.len() == 12);
-        let to = cursor.map(|text| decode(text).ok_or_else(|| invalid("that cursor is not one that this relay gave")));
+        let to = cursor.map(|text| decode(text).ok_or_else(bad_cursor));
         let listed =
             self.list::<ChangeRecord>(&Scan { descending: true, to: to.transpose()?, ..CHANGES.scan(50) }).await?;
         let next_cursor = listed.stopped_at.map(|key| data_encoding::HEXLOWER.encode(&key));

@@ -110,6 +110,10 @@ impl Relay {
             Ok(())
         };
         let lane = self.edit_lane(&source, id, create).await?;
+        if new.durable && !lane.members.is_empty() {
+            // Only a hello checks that a key has been granted the group.
+            self.call_to_rejoin(|session| session.group == id && session.sources.contains(&source.id)).await;
+        }
         self.note(caller, format!("created the {} group {} on source {}", lane.kind, lane.name, source.name)).await;
         Ok(lane.view(&source, self.now()))
     }
@@ -193,17 +197,14 @@ impl Relay {
         let now = self.now();
         // The sweep finds lanes through their sources, so it needs this to find tickets that are stored late.
         self.add_chore(Chore { source: id.source, task: Task::Retired(id.group), at: now }).await?;
-        let known = self.load::<Lane>(Lane::key_of(id)).await?.value;
-        let sightings = self.sightings(&known.iter().collect::<Vec<_>>(), false).await?;
         let forget = |lane: &mut Lane| {
-            self.remove_silent(lane, &sightings);
             if lane.members.is_empty() {
                 let (name, forgotten_until) = (lane.name.clone(), Some(now + TOMBSTONE_LIFE));
                 *lane = Lane { name, forgotten_until, ..Lane::new(&source, id.group) };
             }
             Ok(())
         };
-        if self.edit_lane(&source, id.group, forget).await?.forgotten_until.is_none() {
+        if self.edit_members(&source, id.group, forget).await?.forgotten_until.is_none() {
             return Ok(false);
         }
         let remove = |source: &mut SourceRecord| {

@@ -3,21 +3,17 @@
 use std::time::Duration;
 
 use livewell_protocol::api::{RequestDetail, RequestKind, Resend, Reverified, Reverify, Role};
+use livewell_protocol::webhook::is_token;
 use livewell_protocol::{GroupId, RequestId, Webhook};
 
-use crate::error::{invalid, require};
+use crate::error::{bad_cursor, require};
 use crate::ingest::{First, check_gate};
-use crate::ports::{Durability, Scan};
+use crate::ports::Scan;
 use crate::record::{RequestRecord, SourceRecord, Ticket};
 use crate::rows::{Record, delete};
 use crate::{Caller, Relay, Result};
 
 const REVERIFY_TIME: Duration = Duration::from_secs(10);
-
-/// A header's name, or a method.
-fn is_token(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-}
 
 /// Refuses what could not have arrived over HTTP, and so could not be forwarded.
 fn check_sendable(webhook: &Webhook) -> Result<()> {
@@ -48,7 +44,7 @@ impl Relay {
             rows.extend(tickets.iter().chain(&Ticket::next(record, self.now())).map(Record::key).chain([record.key()]));
         }
         // The request goes last, so that a call that fails can be made again.
-        self.apply(rows.into_iter().map(delete).collect(), Durability::Deferred).await?;
+        self.apply(rows.into_iter().map(delete).collect()).await?;
         if let Some(key) = found.request.blob_key() {
             self.ports.blobs.delete(key).await?;
         }
@@ -99,7 +95,7 @@ impl Relay {
         require(source.secret.is_some(), "the source has no secret to check with; set one first")?;
         let mut scan = Scan { tag: Some(RequestRecord::REJECTED), ..RequestRecord::part(source.id).scan(100) };
         if let Some(cursor) = cursor {
-            let last: RequestId = cursor.parse().map_err(|_| invalid("that cursor is not one that this relay gave"))?;
+            let last: RequestId = cursor.parse().map_err(|_| bad_cursor())?;
             scan.resume(last.to_bytes().into());
         }
         let (scanned, until) = (self.scan(&scan).await?, self.now() + REVERIFY_TIME);
@@ -122,7 +118,7 @@ impl Relay {
             self.note(caller, format!("released {} rejected requests of source {}", result.released, source.name))
                 .await;
         }
-        result.next_cursor = stopped_at.and_then(|sort| Some(RequestId::from_bytes(sort.try_into().ok()?).to_string()));
+        result.next_cursor = stopped_at.as_deref().and_then(RequestRecord::id_in).map(|id| id.to_string());
         Ok(result)
     }
 

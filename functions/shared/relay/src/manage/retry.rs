@@ -12,7 +12,7 @@ use super::groups::{find_lane, no_group};
 use crate::browse::{Found, MAX_LIMIT, Query, not_found};
 use crate::error::{refuse, require};
 use crate::lane::Lane;
-use crate::ports::{Durability, Expect};
+use crate::ports::Expect;
 use crate::record::{DeliveryRecord, LaneId, Place, SourceRecord, Ticket};
 use crate::rows::{Record, delete};
 use crate::{Caller, Relay, Result};
@@ -174,12 +174,12 @@ impl Relay {
             (delivery.status, delivery.timer) = (DeliveryStatus::Pending, None);
             changes.push(self.put(&delivery, row.expect));
         }
-        self.apply(tickets, Durability::Deferred).await?;
+        self.apply(tickets).await?;
         // A change that loses has lost to the pump, which has seen the ticket.
-        let changed = self.write(changes, Durability::Synced).await?;
+        let changed = self.commit_all(changes).await?;
         self.wake_soon(&[lane.id.wake()]).await;
         let missed = missed.into_iter().zip(changed).filter_map(|(write, changed)| write.filter(|_| changed));
-        self.apply(missed.collect(), Durability::Deferred).await?;
+        self.apply(missed.collect()).await?;
         self.note_changes(targets.iter().map(|(id, _)| id.request)).await;
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::settings::{apply, outgoing};
 use crate::chores::{Chore, Task};
 use crate::error::{invalid, log_failure, refuse};
 use crate::lane::Lane;
-use crate::ports::{Durability, Expect, Wake};
+use crate::ports::{Expect, Wake};
 use crate::record::{Outgoing, SourceRecord};
 use crate::rows::{Record, contended, delete};
 use crate::socket::Session;
@@ -101,7 +101,7 @@ impl Relay {
         Ok(self.source_view(caller, source))
     }
 
-    async fn call_to_rejoin(&self, concerns: impl Fn(&Session) -> bool) {
+    pub(super) async fn call_to_rejoin(&self, concerns: impl Fn(&Session) -> bool) {
         let connections = self.connections().await;
         let concerned = connections.iter().flatten().filter(|it| it.session.as_ref().is_some_and(&concerns));
         join_all(concerned.map(|connection| self.tell(&connection.id, &ToListener::Rejoin)).collect::<Vec<_>>()).await;
@@ -158,7 +158,7 @@ impl Relay {
         self.commit(delete(source.key())).await?;
         self.note(caller, format!("deleted source {}", source.name)).await;
         let lanes = groups.into_iter().map(|group| delete(Lane::key_of(source.lane(group))));
-        self.apply(lanes.collect(), Durability::Synced).await?;
+        self.commit_all(lanes.collect()).await?;
         self.call_to_rejoin(|session| session.sources.contains(&source.id)).await;
         self.wake_soon(&[Wake::Purge { source: source.id }]).await;
         Ok(())

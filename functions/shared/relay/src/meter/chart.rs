@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{DAY, Meter};
 use crate::error::{log_failure, require};
 use crate::lane::INGEST_DEADLINE;
-use crate::ports::{Durability, Expect, Key, Part, Space, Write};
+use crate::ports::{Expect, Key, Part, Space, Write};
 use crate::record::{RECOUNTS, RequestRecord, source_part};
 use crate::rows::{Record, delete};
 use crate::{Caller, Relay, Result};
@@ -120,7 +120,7 @@ impl Relay {
         let slices: BTreeSet<_> = counted.map(|id| (id.source(), id.received_at().floor(SLICE))).collect();
         let marks =
             slices.into_iter().map(|(source, slice)| self.put(&Recount { source, slice, at }, Expect::Anything));
-        log_failure("mark the chart", self.apply(marks.collect(), Durability::Deferred).await);
+        log_failure("mark the chart", self.apply(marks.collect()).await);
     }
 
     /// Counts the marked slices again, until `enough`.
@@ -137,8 +137,7 @@ impl Relay {
                 None => true,
             };
             if mended {
-                self.write(vec![Write { expect: row.expect, ..delete(RECOUNTS.key(sort)) }], Durability::Deferred)
-                    .await?;
+                self.write(vec![Write { expect: row.expect, ..delete(RECOUNTS.key(sort)) }]).await?;
             }
         }
         Ok(())
@@ -155,7 +154,7 @@ impl Relay {
             add(&mut hour.slices, self.outcomes(source, &requests).await?);
             next = more;
         }
-        Ok(self.write(vec![self.put(&hour, row.expect)], Durability::Deferred).await? == [true])
+        Ok(self.write(vec![self.put(&hour, row.expect)]).await? == [true])
     }
 
     /// A source's slices since `from`, and the time that they stop at if the newest requests are too many to add.

@@ -5,13 +5,12 @@ use std::time::Duration;
 use futures_util::future::{try_join, try_join_all, try_join3};
 use livewell_protocol::api::{AlertKind, Limits, LimitsChange, Role, Scope, Usage};
 use livewell_protocol::{SourceId, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{DAY, Meter, month};
 use crate::alerts::{Concern, Subject};
 use crate::error::require;
-use crate::ports::Key;
-use crate::record::{Gate, METERS, SETTINGS, SourceRecord};
+
+use crate::record::{Gate, METERS, SourceRecord};
 use crate::rows::Record;
 use crate::{Caller, Relay, Result};
 
@@ -19,24 +18,8 @@ use crate::{Caller, Relay, Result};
 const COUNT_TIME: Duration = Duration::from_secs(2);
 const NEAR_PERCENT: u128 = 80;
 
-/// What holds for the whole relay.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    limits: Limits,
-    pub alert_url: Option<String>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { limits: Limits { soft_monthly_deliveries: Some(1_000_000), ..Limits::default() }, alert_url: None }
-    }
-}
-
-impl Record for Settings {
-    fn key(&self) -> Key {
-        SETTINGS.key([0])
-    }
-}
+/// Further than this from a monthly limit, the sweep's count comes soon enough: 1,000 a second take longer to get there.
+const CLOSE_DELIVERIES: u64 = 100_000;
 
 /// Every source's usage and limits, and the relay's, at one moment.
 pub struct Ledger {
@@ -44,6 +27,8 @@ pub struct Ledger {
     limits: Limits,
     sources: Vec<SourceRecord>,
     meters: Vec<Meter>,
+    /// Those of sources that the caller may not see.
+    unseen: Vec<Meter>,
 }
 
 /// One set of limits against what has been used of them.
@@ -59,8 +44,9 @@ impl Account {
             |limit: Option<u64>, used, end| if limit.is_some_and(|limit| used >= limit) { end } else { Time::ZERO };
         let Limits { monthly_deliveries, daily_bytes, soft_monthly_deliveries, lock_retries } = self.limits;
         let (month_end, locking) = (month(now).1, soft_monthly_deliveries.filter(|_| lock_retries));
+        let is_close = |limit: u64| limit.saturating_sub(self.deliveries) < CLOSE_DELIVERIES;
         Gate {
-            metered: [monthly_deliveries, daily_bytes, locking].iter().any(Option::is_some),
+            metered: daily_bytes.is_some() || [monthly_deliveries, locking].into_iter().flatten().any(is_close),
             refusing_until: until(monthly_deliveries, self.deliveries, month_end).max(until(
                 daily_bytes,
                 self.bytes,
@@ -91,26 +77,36 @@ impl Account {
     }
 }
 
+fn stricter(a: Gate, b: Gate) -> Gate {
+    Gate {
+        metered: a.metered || b.metered,
+        refusing_until: a.refusing_until.max(b.refusing_until),
+        retries_locked_until: a.retries_locked_until.max(b.retries_locked_until),
+    }
+}
+
 impl Ledger {
     fn account(&self, source: Option<&SourceRecord>) -> Account {
         let meters = self.meters.iter().filter(|meter| source.is_none_or(|source| source.id == meter.source));
+        self.account_of(source.map_or(self.limits, |source| source.limits), meters)
+    }
+
+    fn account_of<'a>(&self, limits: Limits, meters: impl Iterator<Item = &'a Meter>) -> Account {
         let (deliveries, bytes) =
             meters.map(|meter| meter.running.used(self.now)).fold((0, 0), |sum, used| (sum.0 + used.0, sum.1 + used.1));
-        Account { limits: source.map_or(self.limits, |source| source.limits), deliveries, bytes }
+        Account { limits, deliveries, bytes }
     }
 
     fn gate(&self, source: &SourceRecord) -> Gate {
         let (own, relay) = (self.account(Some(source)).gate(self.now), self.account(None).gate(self.now));
-        Gate {
-            metered: own.metered || relay.metered,
-            refusing_until: own.refusing_until.max(relay.refusing_until),
-            retries_locked_until: own.retries_locked_until.max(relay.retries_locked_until),
-        }
+        stricter(own, relay)
     }
 
     fn usage(&self, source: Option<&SourceRecord>) -> Usage {
         let account = self.account(source);
-        let gate = source.map_or_else(|| account.gate(self.now), |source| self.gate(source));
+        // Other sources count towards the relay's limits, whether or not the caller may see them.
+        let relay = self.account_of(self.limits, self.meters.iter().chain(&self.unseen)).gate(self.now);
+        let gate = stricter(account.gate(self.now), relay);
         Usage {
             source: source.map(|source| source.name.clone()),
             monthly_deliveries: account.deliveries,
@@ -132,24 +128,17 @@ impl Ledger {
 }
 
 impl Relay {
-    pub(crate) async fn settings(&self) -> Result<Settings> {
-        Ok(self.load(Settings::default().key()).await?.value.unwrap_or_default())
-    }
-
-    pub(crate) async fn edit_settings(&self, mut change: impl FnMut(&mut Settings) -> Result<()>) -> Result<()> {
-        self.update(Settings::default().key(), |row: &mut Option<Settings>| change(row.get_or_insert_default())).await
-    }
-
     async fn ledger(&self) -> Result<Ledger> {
         let (settings, sources, meters) =
             try_join3(self.settings(), self.all_sources(), self.list_all(METERS.scan(500))).await?;
-        Ok(Ledger { now: self.now(), limits: settings.limits, sources, meters })
+        Ok(Ledger { now: self.now(), limits: settings.limits, sources, meters, unseen: Vec::new() })
     }
 
     /// What a source's gate should be. It reads no other source, since ingest needs their partition's capacity.
     pub(crate) async fn gate_for(&self, source: &SourceRecord) -> Result<Gate> {
         let (settings, meters) = try_join(self.settings(), self.list_all(METERS.scan(500))).await?;
-        Ok(Ledger { now: self.now(), limits: settings.limits, sources: Vec::new(), meters }.gate(source))
+        Ok(Ledger { now: self.now(), limits: settings.limits, sources: Vec::new(), meters, unseen: Vec::new() }
+            .gate(source))
     }
 
     /// Opens and closes the sources' gates by what has been counted.
@@ -181,7 +170,7 @@ impl Relay {
     pub(super) async fn usage_within(&self, caller: &Caller, scope: &Scope, time: Duration) -> Result<Usage> {
         let mut ledger = self.ledger().await?;
         ledger.sources.retain(|source| caller.sees(source.id));
-        ledger.meters.retain(|meter| caller.sees(meter.source));
+        ledger.unseen = ledger.meters.extract_if(.., |meter| !caller.sees(meter.source)).collect();
         let named = scope
             .source
             .as_deref()

@@ -1,7 +1,7 @@
 //! Usage, limits and the chart, all counted from the stored requests themselves, so that ingest writes no counter.
 //!
 //! The sweep counts requests once they are old enough for none to be still on its way into the store. That count is
-//! exact. Newer ones are counted on top of it when someone asks, and as they arrive if a limit is set.
+//! exact. Newer ones are counted on top of it when someone asks, and as they arrive if a limit may be near.
 
 mod chart;
 mod limits;
@@ -15,7 +15,7 @@ use livewell_protocol::{RequestId, SourceId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::lane::INGEST_DEADLINE;
-use crate::ports::{Durability, Key};
+use crate::ports::Key;
 use crate::record::{METERS, RequestRecord, SourceRecord};
 use crate::rows::Record;
 use crate::{Relay, Result};
@@ -108,7 +108,7 @@ impl Relay {
             self.scan(&RequestRecord::part(source).scan(PAGE).starting(from.to_bytes()).before(to.to_bytes())).await?;
         let requests =
             scanned.rows.iter().map(|(_, item)| crate::rows::decode(&item.value)).collect::<Result<_, _>>()?;
-        Ok((requests, scanned.stopped_at.and_then(|sort| Some(RequestId::from_bytes(sort.try_into().ok()?).next()))))
+        Ok((requests, scanned.stopped_at.as_deref().and_then(RequestRecord::id_in).map(RequestId::next)))
     }
 
     /// Counts on towards the present, a page at a time, until `enough`.
@@ -131,7 +131,7 @@ impl Relay {
         let moved = row.value.as_ref() != Some(&meter);
         if moved {
             // Whoever wins a race has counted about as far, and the sweep mends the rest.
-            self.write(vec![self.put(&meter, row.expect)], Durability::Deferred).await?;
+            self.write(vec![self.put(&meter, row.expect)]).await?;
         }
         Ok(moved)
     }

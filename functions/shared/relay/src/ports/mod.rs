@@ -26,7 +26,7 @@ pub struct BlobKey {
 
 #[async_trait]
 pub trait Blobs: Send + Sync {
-    /// Returns once the body is durable.
+    /// The body is as durable as a row that [`Store::write`] has made.
     async fn put(&self, key: BlobKey, body: Bytes) -> Result<(), Fault>;
     async fn get(&self, key: BlobKey) -> Result<Option<Bytes>, Fault>;
     /// A blob that is not there is no fault.
@@ -72,11 +72,13 @@ pub trait Push: Send + Sync {
     async fn close(&self, connection: &str) -> Result<(), Fault>;
 }
 
+pub const ALERT_POST_TIME: Duration = Duration::from_secs(5);
+
 #[async_trait]
 pub trait Alerts: Send + Sync {
     /// Tells the back end's own channel: an SNS topic, or the log. `subject` is short ASCII.
     async fn publish(&self, subject: &str, message: &str) -> Result<(), Fault>;
-    /// Posts JSON to the owner's URL, following no redirect. Any answer but a 2xx is a fault.
+    /// Posts JSON to the owner's URL, following no redirect. Anything but a 2xx within [`ALERT_POST_TIME`] is a fault.
     async fn post(&self, url: &str, json: String) -> Result<(), Fault>;
 }
 

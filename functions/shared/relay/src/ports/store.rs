@@ -111,14 +111,6 @@ pub struct Write {
     pub expect: Expect,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    /// The writes survive a loss of power once the call returns.
-    Synced,
-    /// They survive the end of the process. A loss of power may undo them, but only with every later write.
-    Deferred,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Scan {
     pub part: Part,
@@ -149,6 +141,10 @@ pub trait Store: Send + Sync {
     async fn scan(&self, scan: &Scan) -> Result<Scanned, Fault>;
 
     /// Makes any number of writes to different keys, each on its own and in any order, and says of each whether its
-    /// expectation held. After a fault any of them may have been made.
-    async fn write(&self, writes: Vec<Write>, durability: Durability) -> Result<Vec<bool>, Fault>;
+    /// expectation held. After a fault any of them may have been made. They survive the end of the process. Until a
+    /// flush, a loss of power may undo them, but only with every later write.
+    async fn write(&self, writes: Vec<Write>) -> Result<Vec<bool>, Fault>;
+
+    /// Once this returns, the rows and blobs that were written before it survive a loss of power.
+    async fn flush(&self) -> Result<(), Fault>;
 }

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod request;
+mod settings;
 mod source;
 mod ticket;
 

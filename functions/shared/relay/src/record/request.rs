@@ -57,6 +57,11 @@ impl RequestRecord {
         Self::part(id.source()).key(id.to_bytes())
     }
 
+    /// The request that a sort key starts with, as a request's and a delivery's do.
+    pub fn id_in(sort: &[u8]) -> Option<RequestId> {
+        sort.first_chunk().copied().map(RequestId::from_bytes)
+    }
+
     pub fn blob_key(&self) -> Option<BlobKey> {
         self.blob.map(|request| BlobKey { request, expires_at: self.expires_at })
     }

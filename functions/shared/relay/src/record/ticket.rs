@@ -75,7 +75,7 @@ impl Place {
 
     /// The request that a key of a [`Place::scan`] is for.
     pub fn request_in(sort: &[u8]) -> Option<RequestId> {
-        sort.get(1..)?.first_chunk().copied().map(RequestId::from_bytes)
+        RequestRecord::id_in(sort.get(1..)?)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Joining: a hello makes a listener a member of one lane for each of its sources.
 
 use futures_util::future::try_join_all;
-use livewell_protocol::api::{ErrorCode, GroupKind, Role};
+use livewell_protocol::api::{DOCTOR_PREFIX, ErrorCode, GroupKind, Role};
 use livewell_protocol::frame::{Hello, Joined, MAX_WINDOW, Membership, ToListener, Welcome};
 use livewell_protocol::{GroupId, SourceId, Time};
 
@@ -68,6 +68,8 @@ impl Relay {
             sources.retain(|source| wanted.contains(&source.id));
         } else if sources.iter().any(is_durable) {
             sources.retain(|source| source.group(group).is_some());
+        } else {
+            sources.retain(|source| !source.name.starts_with(DOCTOR_PREFIX));
         }
         for known in sources.iter().filter_map(|source| source.group(group)) {
             let shared = matches!(known.kind, GroupKind::Named | GroupKind::Durable);
@@ -85,22 +87,19 @@ impl Relay {
         };
         let group = hello.group.id();
         let source = self.add_group(source, group, hello.group.name(), kind).await?;
-        let known = self.load::<Lane>(Lane::key_of(source.lane(group))).await?.value;
-        let sightings = self.sightings(&known.iter().collect::<Vec<_>>(), false).await?;
         let mut replaced = Vec::new();
         let admit = |lane: &mut Lane| {
             if lane.forgotten_until.is_some() {
                 *lane = Lane::new(&source, group);
             }
-            self.remove_silent(lane, &sightings);
             replaced = admit(lane, &source, connection, hello, self.now())?;
             Ok(())
         };
-        let lane = self.edit_lane(&source, group, admit).await?;
+        let lane = self.edit_members(&source, group, admit).await?;
         for connection in replaced {
             self.tell(&connection, &ToListener::Replaced).await;
         }
-        let counts = hello.catch_up.is_none();
+        let counts = hello.catch_up.is_none_or(|catch_up| catch_up.window.is_none());
         let missed = if counts { self.count_missed(&lane, Joined::MAX_MISSED as usize).await? } else { 0 };
         Ok(Joined { source: source.info(), missed: missed as u32, state: lane.state(self.now()) })
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Call};
+use super::extract::{Body, Call, CallWithQuery};
 use super::{Reply, Routes};
 use crate::problem::Problem;
 
@@ -54,7 +54,7 @@ async fn create_link(Call(relay, caller): Call, Body(link): Body<NewLink>) -> Re
 
 /// Lists who changed what, newest first.
 #[utoipa::path(get, path = "/changes", params(Paging), responses((status = OK, body = Page<Change>)))]
-async fn list_changes(Call(relay, caller): Call, Query(paging): Query<Paging>) -> Reply<Page<Change>> {
+async fn list_changes(Call(relay, caller): CallWithQuery, Query(paging): Query<Paging>) -> Reply<Page<Change>> {
     Ok(Json(relay.changes(&caller, paging.cursor.as_deref()).await?))
 }
 

@@ -6,7 +6,7 @@ use livewell_protocol::DeliveryId;
 use livewell_protocol::api::{BulkRetried, BulkRetry, Delivery, DeliveryDetail, Filter, Page, Retry};
 use utoipa_axum::routes;
 
-use super::extract::{Body, Call};
+use super::extract::{Body, Call, CallWithQuery};
 use super::{Reply, Routes};
 
 pub fn routes() -> Routes {
@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
 
 /// Lists deliveries, newest first.
 #[utoipa::path(get, path = "/deliveries", params(Filter), responses((status = OK, body = Page<Delivery>)))]
-async fn list_deliveries(Call(relay, caller): Call, Query(filter): Query<Filter>) -> Reply<Page<Delivery>> {
+async fn list_deliveries(Call(relay, caller): CallWithQuery, Query(filter): Query<Filter>) -> Reply<Page<Delivery>> {
     Ok(Json(relay.deliveries(&caller, &filter).await?))
 }
 

@@ -9,24 +9,32 @@ use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use livewell_protocol::api::ErrorCode;
+use livewell_protocol::key;
 use livewell_relay::{Caller, Relay};
 use serde::de::DeserializeOwned;
 
 use crate::problem::Problem;
 
 /// The relay, and the caller that a bearer key proves. Cookies are never read, so no other site can make a call.
-pub struct Call(pub Arc<Relay>, pub Caller);
+pub struct Call<const TAKES_QUERY: bool = false>(pub Arc<Relay>, pub Caller);
 
-impl FromRequestParts<Arc<Relay>> for Call {
+pub type CallWithQuery = Call<true>;
+
+impl<const TAKES_QUERY: bool> FromRequestParts<Arc<Relay>> for Call<TAKES_QUERY> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, relay: &Arc<Relay>) -> Result<Self, Problem> {
-        let credentials = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let Some((_, key)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        let Some(key) = parts.headers.get(AUTHORIZATION).and_then(|value| key::from_header(value.to_str().ok()?))
+        else {
             let message = "this call needs a key; send it as `Authorization: Bearer KEY`";
             return Err(Problem::new(ErrorCode::Unauthorized, message));
         };
-        Ok(Self(relay.clone(), relay.authenticate(key.trim()).await?))
+        let caller = relay.authenticate(key).await?;
+        // Passed over, `?dry_run=true` would be a real run.
+        if !TAKES_QUERY && parts.uri.query().is_some_and(|query| !query.is_empty()) {
+            return Err(Problem::new(ErrorCode::Invalid, "this call takes no query; its options go in a JSON body"));
+        }
+        Ok(Self(relay.clone(), caller))
     }
 }
 

@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use livewell_protocol::api::{Group, GroupChange, NewGroup, Page, Scope};
 use utoipa_axum::routes;
 
-use super::extract::{Body, Call};
+use super::extract::{Body, Call, CallWithQuery};
 use super::{Reply, Routes};
 
 pub fn routes() -> Routes {
@@ -14,7 +14,7 @@ pub fn routes() -> Routes {
 
 /// Lists groups with their listeners.
 #[utoipa::path(get, path = "/groups", params(Scope), responses((status = OK, body = Page<Group>)))]
-async fn list_groups(Call(relay, caller): Call, Query(scope): Query<Scope>) -> Reply<Page<Group>> {
+async fn list_groups(Call(relay, caller): CallWithQuery, Query(scope): Query<Scope>) -> Reply<Page<Group>> {
     Ok(Json(Page::whole(relay.groups(&caller, &scope).await?)))
 }
 
@@ -32,7 +32,7 @@ async fn create_group(Call(relay, caller): Call, Body(group): Body<NewGroup>) ->
     responses((status = OK, body = Page<Group>))
 )]
 async fn update_group(
-    Call(relay, caller): Call,
+    Call(relay, caller): CallWithQuery,
     Path(name): Path<String>,
     Query(scope): Query<Scope>,
     Body(change): Body<GroupChange>,
@@ -47,7 +47,7 @@ async fn update_group(
     responses((status = OK, body = Page<Group>))
 )]
 async fn forget_group(
-    Call(relay, caller): Call,
+    Call(relay, caller): CallWithQuery,
     Path(name): Path<String>,
     Query(scope): Query<Scope>,
 ) -> Reply<Page<Group>> {

@@ -10,7 +10,7 @@ use livewell_protocol::api::{Filter, Page, Request, RequestDetail, Resend};
 use utoipa_axum::router::UtoipaMethodRouterExt;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Call};
+use super::extract::{Body, Call, CallWithQuery};
 use super::{Reply, Routes};
 use crate::problem::Problem;
 
@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
 
 /// Lists requests, newest first.
 #[utoipa::path(get, path = "/requests", params(Filter), responses((status = OK, body = Page<Request>)))]
-async fn list_requests(Call(relay, caller): Call, Query(filter): Query<Filter>) -> Reply<Page<Request>> {
+async fn list_requests(Call(relay, caller): CallWithQuery, Query(filter): Query<Filter>) -> Reply<Page<Request>> {
     Ok(Json(relay.requests(&caller, &filter).await?))
 }
 

@@ -5,7 +5,7 @@ use axum::extract::Query;
 use livewell_protocol::api::{AlertList, AlertUrl, LimitsChange, Overview, OverviewQuery, Scope, Usage};
 use utoipa_axum::routes;
 
-use super::extract::{Body, Call};
+use super::extract::{Body, Call, CallWithQuery};
 use super::{Reply, Routes};
 
 pub fn routes() -> Routes {
@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
 
 /// Shows usage against limits, for the relay or one source.
 #[utoipa::path(get, path = "/usage", params(Scope), responses((status = OK, body = Usage)))]
-async fn get_usage(Call(relay, caller): Call, Query(scope): Query<Scope>) -> Reply<Usage> {
+async fn get_usage(Call(relay, caller): CallWithQuery, Query(scope): Query<Scope>) -> Reply<Usage> {
     Ok(Json(relay.usage(&caller, &scope).await?))
 }
 
@@ -31,7 +31,7 @@ async fn get_usage(Call(relay, caller): Call, Query(scope): Query<Scope>) -> Rep
     responses((status = OK, body = Usage))
 )]
 async fn set_limits(
-    Call(relay, caller): Call,
+    Call(relay, caller): CallWithQuery,
     Query(scope): Query<Scope>,
     Body(change): Body<LimitsChange>,
 ) -> Reply<Usage> {
@@ -52,6 +52,6 @@ async fn set_alert_url(Call(relay, caller): Call, Body(url): Body<AlertUrl>) -> 
 
 /// Counts requests by outcome over time, with groups, alerts and usage.
 #[utoipa::path(get, path = "/overview", params(OverviewQuery), responses((status = OK, body = Overview)))]
-async fn get_overview(Call(relay, caller): Call, Query(query): Query<OverviewQuery>) -> Reply<Overview> {
+async fn get_overview(Call(relay, caller): CallWithQuery, Query(query): Query<OverviewQuery>) -> Reply<Overview> {
     Ok(Json(relay.overview(&caller, &query).await?))
 }

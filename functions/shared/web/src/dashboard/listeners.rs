@@ -1,7 +1,7 @@
 //! Groups, with their listeners and circuits.
 
 use axum::response::Redirect;
-use livewell_protocol::api::{Circuit, Group, GroupChange, Listener, Role, Scope};
+use livewell_protocol::api::{Circuit, Group, GroupChange, Listener, Scope};
 use livewell_protocol::text::safe;
 use maud::{Markup, html};
 
@@ -74,7 +74,7 @@ fn card(visit: &Visit, group: &Group) -> Markup {
                     a href=(site.with_query("/deliveries", [("source", &*group.source), ("group", &group.name)])) {
                         "Deliveries"
                     }
-                    @if visit.may(Role::Member) {
+                    @if visit.caller.key.may_join(group.kind, &group.name) {
                         (parts::hidden("source", &group.source))
                         (parts::hidden("group", &id))
                         @if !group.paused { button name="paused" value="true" { "Pause" } }

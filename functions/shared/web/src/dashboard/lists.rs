@@ -42,7 +42,7 @@ impl Row for Request {
     }
 
     fn cells(&self, site: &Site) -> Markup {
-        let path = if self.path.is_empty() { "/" } else { &self.path };
+        let path = self.shown_path();
         html! {
             td { (parts::outcome(self)) }
             td.grow { (event_link(site, self, &self.method, event_name(self.event_type.as_deref(), path))) }

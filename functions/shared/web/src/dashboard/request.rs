@@ -79,7 +79,7 @@ fn summary(visit: &Visit, detail: &RequestDetail) -> Markup {
             _ => span.muted { "Not checked" },
         }
     };
-    let path = if request.path.is_empty() { "/" } else { &request.path };
+    let path = request.shown_path();
     let facts = html! {
         dl.facts {
             (fact("Outcome", parts::outcome(request)))

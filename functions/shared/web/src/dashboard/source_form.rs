@@ -46,7 +46,8 @@ fn read(form: &Fields, before: &SourceSettings) -> Answer<SourceChange> {
     let waits = text("retry_waits");
     let waits = waits.split([',', ' ']).filter(|wait| !wait.is_empty()).map(|wait| fields::parse("retry_waits", wait));
     let body = form.raw("reply_body").unwrap_or_default().replace("\r\n", "\n");
-    let reply = form.parse("reply_status")?.map(|status| Reply { status, content_type: text("reply_type"), body });
+    let content_type = form.string("reply_type").unwrap_or(Reply::default().content_type);
+    let reply = form.parse("reply_status")?.map(|status| Reply { status, content_type, body });
     let secret = if form.has("remove_secret") { Some(None) } else { form.string("secret").map(Some) };
     Ok(SourceChange {
         name: form.string("name"),

@@ -1,0 +1,150 @@
+//! Rules that show only in the store itself, or after more time than a test can wait.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use livewell_protocol::api::*;
+use livewell_protocol::{GroupId, RequestId, Time};
+use livewell_relay::memory::MemoryStore;
+use livewell_relay::ports::{Expect, Item, Key, Part, Space, Store, Wake, Write};
+use livewell_relay::{Arrival, Caller, Relay};
+use livewell_tests::rules_alone;
+use serde_json::{from_value, json};
+
+struct Rules {
+    relay: Relay,
+    admin: Caller,
+    store: Arc<MemoryStore>,
+    clock: Arc<Mutex<Time>>,
+}
+
+impl Rules {
+    async fn new() -> Self {
+        let (store, clock) = (Arc::new(MemoryStore::default()), Arc::new(Mutex::new(Time::from_secs(1_800_000_000))));
+        let now = clock.clone();
+        let relay = rules_alone(store.clone(), store.clone(), "", "key", move || *now.lock().unwrap());
+        Self { admin: relay.authenticate("key").await.unwrap(), relay, store, clock }
+    }
+
+    fn pass(&self, time: Duration) {
+        let mut now = self.clock.lock().unwrap();
+        *now = *now + time;
+    }
+
+    async fn source(&self, name: &str) -> Source {
+        let change = SourceChange { name: Some(name.into()), ..SourceChange::default() };
+        self.relay.create_source(&self.admin, change).await.unwrap()
+    }
+
+    async fn group(&self, source: &Source, name: &str, durable: bool) {
+        let group = NewGroup { name: name.into(), source: source.name.clone(), durable };
+        self.relay.create_group(&self.admin, group).await.unwrap();
+    }
+
+    async fn post(&self, source: &Source, body: String) -> RequestId {
+        self.pass(Duration::from_millis(1));
+        let (door, method, path) = (String::new(), "POST".into(), source.url.clone().unwrap());
+        let arrival = Arrival { door, method, path, query: None, headers: Default::default(), body: Ok(body.into()) };
+        self.relay.ingest(arrival).await.headers.get("livewell-request-id").unwrap().parse().unwrap()
+    }
+}
+
+#[tokio::test]
+async fn a_list_by_status_misses_nothing_where_a_scan_stops_between_two_deliveries_of_a_request() {
+    let rules = Rules::new().await;
+    let source = rules.source("orders").await;
+    let mut names = ["a", "b", "c"];
+    names.sort_by_key(|name| GroupId::named(name));
+    for (name, durable) in names.into_iter().zip([true, false, true]) {
+        rules.group(&source, name, durable).await;
+    }
+    for number in 0..400 {
+        let id = rules.post(&source, number.to_string()).await;
+        // This gives the outer two a row, which is not tagged.
+        for delivery in rules.relay.request(&rules.admin, id).await.unwrap().deliveries.iter().step_by(2) {
+            rules.relay.retry(&rules.admin, delivery.id, Retry::default()).await.unwrap();
+        }
+    }
+    rules.relay.sweep().await.unwrap();
+
+    let (mut filter, mut found) = (Filter { status: Some(DeliveryStatus::Skipped), ..Filter::default() }, 0);
+    loop {
+        let page = rules.relay.deliveries(&rules.admin, &filter).await.unwrap();
+        (found, filter.cursor) = (found + page.items.len(), page.next_cursor);
+        if filter.cursor.is_none() {
+            break assert_eq!(found, 400);
+        }
+    }
+}
+
+#[tokio::test]
+async fn deleting_a_request_or_a_source_removes_what_was_stored_for_it() {
+    let rules = Rules::new().await;
+    let (source, other) = (rules.source("orders").await, rules.source("other").await);
+    let large = |word: &str| word.repeat(10_000);
+    let first = rules.post(&source, large("first")).await;
+    let rest = [rules.post(&source, large("second")).await, rules.post(&source, "second".into()).await];
+    rules.post(&other, "third".into()).await;
+    rules.relay.sweep().await.unwrap();
+    let holding = || ["first", "second", "third"].map(|word| rules.store.count_holding(word.as_bytes()));
+    let naming = |id: RequestId| rules.store.count_holding(&id.to_bytes());
+    assert!(holding() == [1, 2, 1] && naming(first) > 1);
+
+    rules.relay.delete_request(&rules.admin, first).await.unwrap();
+    assert_eq!((holding(), naming(first)), ([0, 2, 1], 0));
+
+    rules.relay.delete_source(&rules.admin, "orders").await.unwrap();
+    rules.relay.wake(Wake::Purge { source: source.id }).await.unwrap();
+    assert_eq!((holding(), naming(rest[0])), ([0, 0, 1], 0));
+}
+
+#[tokio::test]
+async fn a_key_for_one_source_is_told_when_others_have_used_up_the_relays_limit() {
+    let rules = Rules::new().await;
+    let (busy, _quiet) = (rules.source("busy").await, rules.source("quiet").await);
+    rules.post(&busy, "{}".into()).await;
+    let limit = from_value(json!({ "monthly_deliveries": 1 })).unwrap();
+    rules.relay.set_limits(&rules.admin, &Scope::default(), limit).await.unwrap();
+    let key = from_value(json!({ "name": "k", "role": "viewer", "sources": ["quiet"] })).unwrap();
+    let caller = rules.relay.authenticate(&rules.relay.create_key(&rules.admin, key).await.unwrap().key).await.unwrap();
+
+    let usage = rules.relay.usage(&caller, &Scope { source: Some("quiet".into()) }).await.unwrap();
+
+    assert!(usage.monthly_deliveries == 0 && usage.refusing_until.is_some(), "{usage:?}");
+}
+
+#[tokio::test]
+async fn a_manual_retry_that_waits_for_a_durable_group_raises_its_alert() {
+    let rules = Rules::new().await;
+    let source = rules.source("orders").await;
+    let id = rules.post(&source, "{}".into()).await;
+    rules.group(&source, "workers", true).await;
+    let delivery = rules.relay.request(&rules.admin, id).await.unwrap().deliveries[0].id;
+    rules.pass(Duration::from_hours(1));
+    rules
+        .relay
+        .retry(&rules.admin, delivery, Retry { group: Some("workers".into()), ..Retry::default() })
+        .await
+        .unwrap();
+
+    for expected in [&[][..], &[AlertKind::Waiting]] {
+        rules.pass(Duration::from_mins(10));
+        rules.relay.sweep().await.unwrap();
+        let alerts = rules.relay.alerts(&rules.admin).await.unwrap().alerts;
+        assert_eq!(alerts.iter().map(|alert| alert.kind).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_row_of_a_newer_format_is_refused_in_those_words() {
+    let rules = Rules::new().await;
+    let source = rules.source("orders").await;
+    let key = Key { part: Part { space: Space::Source, id: 0 }, sort: source.id.to_bytes().into() };
+    let stored = rules.store.get(std::slice::from_ref(&key)).await.unwrap().remove(0).unwrap();
+    let item = Some(Item { value: [&[2], &stored.value[1..]].concat().into(), ..stored });
+    rules.store.write(vec![Write { key, item, expect: Expect::Anything }]).await.unwrap();
+
+    let error = rules.relay.sources(&rules.admin).await.map(drop).unwrap_err().to_api();
+
+    assert!(error.message.contains("newer Livewell"), "{error}");
+}
