@@ -2,7 +2,7 @@
 import { closeSync, fdatasyncSync, openSync, writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startBaseline } from "../baseline/stack.mjs";
-import { App, flood, payloads, quietLatency } from "../rig/load.mjs";
+import { App, flood, payloads, quietLatency, SECRET } from "../rig/load.mjs";
 import { cleanUp, scratch, until } from "../rig/processes.mjs";
 import { Relay } from "../rig/relay.mjs";
 import { figure, median, table, time } from "../rig/report.mjs";
@@ -16,7 +16,7 @@ import { figure, median, table, time } from "../rig/report.mjs";
 
 const SECONDS = 4;
 
-/** Each figure is the median of this many, and the two sides take turns. */
+/** Each figure is the median of this many, and the contenders take turns. */
 const ROUNDS = Number(process.env.LIVEWELL_BENCH_ROUNDS ?? 3);
 
 /** A target below 1 is an upper bound. */
@@ -28,11 +28,12 @@ const MEASURES = /** @type {const} */ ([
   ["memory", "Peak memory during ingest (MB)", 1 / 6],
 ]);
 
-/** @returns {Promise<Contender>} */
-async function startLivewell() {
+/** With `everything`, it checks signatures, drops duplicates and has hard limits. @param {boolean} everything @returns {Promise<Contender>} */
+async function startLivewell(everything) {
   const relay = await Relay.start();
+  if (everything) await relay.api("PATCH", "/limits", { monthly_deliveries: 1e9, daily_bytes: 1e12 });
   return {
-    url: await relay.queue("orders"),
+    url: await relay.queue("orders", everything ? { provider: "github", secret: SECRET, dedupe: true } : {}),
     peakMemory: () => relay.program.peakMemory(),
     forward: (app, concurrency) => relay.listen("orders", app, concurrency),
   };
@@ -77,14 +78,20 @@ export async function compare() {
   const app = await App.start();
   /** @type {Awaited<ReturnType<typeof measure>>[][]} */
   const rounds = [];
-  while (rounds.length < ROUNDS) rounds.push([await measure(startBaseline, app), await measure(startLivewell, app)]);
+  while (rounds.length < ROUNDS) {
+    const round = [];
+    for (const start of [startBaseline, () => startLivewell(false), () => startLivewell(true)]) round.push(await measure(start, app));
+    rounds.push(round);
+  }
   const rows = MEASURES.map(([key, name, target]) => {
-    const [theirs, ours] = [0, 1].map((side) => median(rounds.map((round) => round[side][key])));
-    const ratios = rounds.map(([theirs, ours]) => ours[key] / theirs[key]).sort((a, b) => a - b);
-    const met = target < 1 ? ours / theirs <= target : ours / theirs >= target;
-    const spread = `${figure(ratios[0])} to ${figure(ratios[ratios.length - 1])}`;
-    return [name, theirs, ours, ours / theirs, spread, `${figure(target)}, ${met ? "met" : "missed"}`];
+    const [theirs, ...sides] = [0, 1, 2].map((side) => median(rounds.map((round) => round[side][key])));
+    const cells = sides.flatMap((ours, side) => {
+      const ratios = rounds.map((round) => round[side + 1][key] / round[0][key]).sort((a, b) => a - b);
+      const met = target < 1 ? ours / theirs <= target : ours / theirs >= target;
+      return [ours, `${figure(ours / theirs)} (${figure(ratios[0])} to ${figure(ratios[ratios.length - 1])}), ${met ? "met" : "missed"}`];
+    });
+    return [name, theirs, ...cells, target];
   });
-  table(["Measure", "Baseline", "Livewell", "Ratio", "Ratio by round", "Target"], rows);
+  table(["Measure", "Baseline", "Livewell", "Ratio (by round)", "Every feature on", "Ratio (by round)", "Target"], rows);
   await floor(app);
 }

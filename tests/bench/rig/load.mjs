@@ -1,5 +1,5 @@
 // Payloads, the senders, and the app.
-import { createHmac, randomBytes } from "node:crypto";
+import { createHmac, randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -39,7 +39,7 @@ export const payloads = choose(process.env.LIVEWELL_CORPUS);
 export const signature = (body) => `sha256=${createHmac("sha256", SECRET).update(body).digest("hex")}`;
 
 /** A whole request as GitHub would send it. @param {string} url @param {Buffer} body */
-function webhook(url, body) {
+function webhook(url, body, eventId = "EVENT_ID") {
   const { host, pathname } = new URL(url);
   const head = [
     `POST ${pathname} HTTP/1.1`,
@@ -47,7 +47,7 @@ function webhook(url, body) {
     "Content-Type: application/json",
     `Content-Length: ${body.length}`,
     "X-GitHub-Event: push",
-    "X-GitHub-Delivery: EVENT_ID",
+    `X-GitHub-Delivery: ${eventId}`,
     `X-Hub-Signature-256: ${signature(body)}`,
   ];
   return Buffer.concat([Buffer.from(`${head.join("\r\n")}\r\n\r\n`), body]);
@@ -129,7 +129,7 @@ export async function quietLatency(url, app, count, bodies = payloads, copies = 
   await once(socket, "connect");
   const times = [];
   for (let n = 0; n < count; n++) {
-    const request = webhook(url, bodies[n % bodies.length]);
+    const request = webhook(url, bodies[n % bodies.length], randomUUID());
     app.reset();
     const start = performance.now();
     socket.write(request);
