@@ -21,7 +21,7 @@ fn price(what: &str) -> Option<(&'static str, f64)> {
         "connection minutes" => ("Socket minutes", 0.25e-6),
         "invocations" => ("Lambda invocations", 0.2e-6),
         "GB-seconds" => ("Lambda time", 16.6667e-6),
-        "SendMessage" | "ReceiveMessage" | "DeleteMessageBatch" => ("SQS requests", 0.4e-6),
+        "SendMessage" | "ReceiveMessage" | "empty polls" | "DeleteMessageBatch" => ("SQS requests", 0.4e-6),
         "bytes stored" => ("DynamoDB storage", 0.25 * MONTHS_STORED / GIGABYTE),
         "bytes out" => ("Data transfer out", 0.09 / GIGABYTE),
         "PutObject" => ("S3 requests", 5e-6),

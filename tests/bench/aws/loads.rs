@@ -11,13 +11,18 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::bill::{HOURS_IN_MONTH, Work};
 use crate::listener::{App, Listener};
 use crate::sender::event;
-use crate::stack::{Stack, TEMPLATE};
+use crate::stack::{Extra, Stack, TEMPLATE};
 
 pub const SOCKET_TRIP: Duration = Duration::from_millis(20);
 pub const APP: App = App { concurrency: 1, takes: Duration::from_millis(5), catch_up: false };
 
-/// With a maximum concurrency set, Lambda keeps five long polls of 20 seconds open.
-const POLLS_IN_HOUR: f64 = 5.0 * 180.0;
+#[derive(Clone, Copy)]
+pub struct Load<'a> {
+    pub count: u32,
+    pub spacing: Duration,
+    pub app: App,
+    pub extras: &'a [Extra],
+}
 
 pub struct Run {
     /// For one webhook, less what the stack does anyway.
@@ -30,18 +35,21 @@ pub struct Run {
     pub hottest: (String, f64),
 }
 
-async fn listening(app: App) -> (Arc<Stack>, Listener) {
+async fn listening(app: App, extras: &[Extra]) -> (Arc<Stack>, Listener) {
     let stack = Stack::deploy(SOCKET_TRIP).await;
+    for extra in extras {
+        stack.turn_on(*extra).await;
+    }
+    stack.keep_time();
     let listener = Listener::start(&stack, app);
     sleep(Duration::from_secs(1)).await;
-    stack.sweep_each_minute();
     stack.take_work();
     (stack, listener)
 }
 
-/// An hour of heartbeats and sweeps, from six minutes of them. Replacing the socket is under a cent a month.
-pub async fn idle_hour() -> Work {
-    let (stack, _listener) = listening(APP).await;
+/// An hour of heartbeats, polls and sweeps, from six minutes of them. Replacing the socket is under a cent a month.
+pub async fn idle_hour(extras: &[Extra]) -> Work {
+    let (stack, _listener) = listening(APP, extras).await;
     sleep(Duration::from_mins(6)).await;
     stack.take_work().times(10.0)
 }
@@ -49,7 +57,6 @@ pub async fn idle_hour() -> Work {
 pub fn idle_month(hour: &Work) -> Work {
     let mut month = hour.times(HOURS_IN_MONTH);
     month.0.retain(|(_, what), _| what != "bytes stored");
-    month.add("dispatcher", "ReceiveMessage", POLLS_IN_HOUR * HOURS_IN_MONTH);
     month.add("message", "connection minutes", 60.0 * HOURS_IN_MONTH);
     let alarms = TEMPLATE.split("Type: AWS::CloudWatch::Alarm").skip(1);
     month.add("alarms", "alarms", alarms.filter(|rest| !rest.trim_start().starts_with("Condition")).count() as f64);
@@ -68,8 +75,8 @@ async fn send(stack: &Arc<Stack>, bodies: &[Bytes], count: u32, spacing: Duratio
 }
 
 /// Sends webhooks to one listener, and goes on until the sweep has counted them all.
-pub async fn stream(bodies: &[Bytes], count: u32, spacing: Duration, app: App, idle_hour: &Work) -> Run {
-    let (stack, mut listener) = listening(app).await;
+pub async fn stream(bodies: &[Bytes], Load { count, spacing, app, extras }: Load<'_>, idle_hour: &Work) -> Run {
+    let (stack, mut listener) = listening(app, extras).await;
     let began = Instant::now();
     sleep(Duration::from_secs(5)).await;
     let to_answer = send(&stack, bodies, count, spacing).await;

@@ -24,14 +24,17 @@ use clap::{Parser, Subcommand};
 
 use crate::bill::Work;
 use crate::listener::App;
-use crate::loads::{APP, Run};
-use crate::stack::simulate;
+use crate::loads::{APP, Load, Run};
+use crate::stack::{Extra, simulate};
 
 #[derive(Parser)]
 struct Args {
     /// How many webhooks make the flood and the backlog
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
+    /// Turn these on
+    #[arg(long, value_delimiter = ',')]
+    with: Vec<Extra>,
     /// Also list the counted work behind each bill
     #[arg(long)]
     detail: bool,
@@ -53,7 +56,7 @@ enum Part {
 }
 
 fn main() {
-    let Args { count, detail, part } = Args::parse();
+    let Args { count, with, detail, part } = Args::parse();
     if let Some(Part::ColdStart { ingest }) = &part {
         return cold::report(ingest);
     }
@@ -61,9 +64,9 @@ fn main() {
     let bodies = sender::two_kilobyte_bodies();
     let mean = bodies.iter().map(|body| body.len()).sum::<usize>() / bodies.len();
     println!("{} payloads of {mean} bytes on average, at list prices with no free tier", bodies.len());
-    let idle = simulate(loads::idle_hour());
+    let idle = simulate(loads::idle_hour(&with));
     let stream = |title: &str, count, spacing, app| {
-        let run = simulate(loads::stream(&bodies, count, spacing, app, &idle));
+        let run = simulate(loads::stream(&bodies, Load { count, spacing, app, extras: &with }, &idle));
         print_bill(&format!("A million {title}"), &run.work.times(1e6), detail.then_some(&run.work));
         let (writes, reads) = (run.work.total("write units"), run.work.total("read units"));
         println!("  each takes {writes:.2} write units and {reads:.2} read units");
@@ -81,7 +84,7 @@ fn main() {
             detail.then_some(&idle),
         );
         for (title, count, millis) in
-            [("one by one, over a month (target $10)", 137, 2628), ("one by one, 100 seconds apart", 9, 100_000)]
+            [("one by one, over a month (target $10)", 685, 2628), ("one by one, 100 seconds apart", 27, 100_000)]
         {
             let (to_answer, to_push) = stream(title, count, Duration::from_millis(millis), APP).trips;
             println!(

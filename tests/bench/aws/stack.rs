@@ -9,13 +9,14 @@ use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use livewell_aws::events::dispatch;
 use livewell_aws::events::webhook::{Doors, Event};
 use livewell_aws::{alerts, blobs, push, queue, sdk, store};
-use livewell_protocol::api::{NewKey, SourceChange};
+use livewell_protocol::api::{NewKey, Scope, SourceChange};
 use livewell_protocol::{Provider, key};
+use livewell_relay::ports::Clock;
 use livewell_relay::{Caller, Config, Ports, Relay};
 use serde_json::{Value, from_value, json};
-use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use tokio::time::{Instant, interval_at};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, interval_at, timeout};
 
 use crate::bill::Work;
 use crate::services::{Services, Wire};
@@ -27,6 +28,17 @@ pub const SECRET: &str = "a secret that only the benchmark uses";
 const ADMIN_KEY: &str = "lw_benchmark";
 /// The HTTP client is the model, so nothing is sent there.
 const NOWHERE: &str = "http://127.0.0.1:1";
+/// With a maximum concurrency set, Lambda keeps five long polls open.
+const POLLERS: usize = 5;
+const LONG_POLL: Duration = Duration::from_secs(20);
+
+/// What a source does not do unless it is told to.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Extra {
+    Dedupe,
+    MonthlyLimit,
+    DailyLimit,
+}
 
 /// The first number called `setting` in the template's block called `block`, which must be indented by two spaces.
 pub fn setting(block: &str, setting: &str) -> Option<u32> {
@@ -43,6 +55,8 @@ pub struct Stack {
     pub services: Arc<Services>,
     sdk: SdkConfig,
     idle: Mutex<BTreeMap<&'static str, Vec<(Relay, Wire)>>>,
+    /// Told when a message ends their poll.
+    pollers: [Notify; POLLERS],
     /// The path of the one source, which checks GitHub's signatures.
     pub path: String,
     /// A member's key, which unlike the admin's takes a read to check.
@@ -65,7 +79,8 @@ impl Stack {
         });
         let loader = sdk::loader().empty_test_environment().test_credentials();
         let sdk = loader.region(Region::new("us-east-1")).endpoint_url(NOWHERE).load().await;
-        let mut stack = Self { services, sdk, idle: Mutex::default(), path: String::new(), key: String::new() };
+        let (idle, pollers) = Default::default();
+        let mut stack = Self { services, sdk, idle, pollers, path: String::new(), key: String::new() };
         let (provider, secret) = (Some(Some(Provider::Github)), Some(Some(SECRET.into())));
         let source = SourceChange { name: Some("github".into()), provider, secret, ..SourceChange::default() };
         let key: NewKey = from_value(json!({"name": "laptop", "role": "member"})).unwrap();
@@ -77,6 +92,20 @@ impl Stack {
         let stack = Arc::new(stack);
         tokio::task::spawn_local(stack.clone().poll(messages));
         stack
+    }
+
+    /// The limits are far above any load here.
+    pub async fn turn_on(&self, extra: Extra) {
+        let turn_on = async |relay: &Relay, admin: Caller| {
+            let limit = async |limits| relay.set_limits(&admin, &Scope::default(), from_value(limits).unwrap()).await;
+            let dedupe = from_value(json!({"dedupe": true})).unwrap();
+            match extra {
+                Extra::Dedupe => relay.update_source(&admin, "github", dedupe).await.map(drop),
+                Extra::MonthlyLimit => limit(json!({"monthly_deliveries": 10_000_000})).await.map(drop),
+                Extra::DailyLimit => limit(json!({"daily_bytes": 10_000_000_000_u64})).await.map(drop),
+            }
+        };
+        self.manage(turn_on).await.unwrap();
     }
 
     fn instance(&self, function: &'static str) -> (Relay, Wire) {
@@ -132,6 +161,7 @@ impl Stack {
         loop {
             let (poller, stack, mut bodies) = (pollers.clone().acquire_owned().await, self.clone(), Vec::new());
             queue.recv_many(&mut bodies, most).await;
+            self.pollers[self.services.random() as usize % POLLERS].notify_waiters();
             let messages = bodies.iter().map(|body| from_value(json!({"messageId": "", "body": body})).unwrap());
             let messages: Vec<dispatch::Message> = messages.collect();
             tokio::task::spawn_local(async move {
@@ -148,7 +178,17 @@ impl Stack {
         self.invoke("dispatcher", async |relay| relay.sweep().await.unwrap()).await;
     }
 
-    pub fn sweep_each_minute(self: &Arc<Self>) {
+    /// Starts what goes on with no traffic: the polls that find nothing, and the sweep.
+    pub fn keep_time(self: &Arc<Self>) {
+        for (poller, stack) in std::iter::repeat_n(self.clone(), POLLERS).enumerate() {
+            tokio::task::spawn_local(async move {
+                loop {
+                    if timeout(LONG_POLL, stack.pollers[poller].notified()).await.is_err() {
+                        stack.services.count("dispatcher", "empty polls", 1.0);
+                    }
+                }
+            });
+        }
         let (stack, minute) = (self.clone(), Duration::from_mins(1));
         tokio::task::spawn_local(async move {
             let mut schedule = interval_at(Instant::now() + minute / 2, minute);

@@ -12,6 +12,10 @@ const COUNTER = ["run", "--quiet", "--locked", "--package", "livewell-cost", "--
 
 export async function aws() {
   cargo(...COUNTER);
+  for (const extra of ["dedupe", "monthly-limit", "daily-limit"]) {
+    console.log(`\n### With ${extra}\n`);
+    cargo(...COUNTER, "--with", extra, "quiet");
+  }
 }
 
 export async function coldStart() {

@@ -95,7 +95,7 @@ export async function commands(lap) {
     groups create spare --source spare; groups list; groups pause spare; groups resume spare
     groups update spare --alert-offline 5m; groups forget spare
     usage; limits show; limits set --monthly-deliveries none
-    keys create spare --role viewer; keys list; keys revoke spare; changes
+    keys create spare --role viewer; keys list; keys revoke spare; changes; doctor
     export REQUEST --dir DIR; replay DIR --forward-to APP; listen spare --ephemeral --forward-to APP -- true`;
   for (const line of lines.trim().split(/\s*[;\n]\s*/)) await run(line);
   for (const line of ["deliveries retry DELIVERY", "requests resend REQUEST", "trigger orders"]) await run(line).then(rest);
