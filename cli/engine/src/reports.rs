@@ -17,7 +17,7 @@ const MAX_REPORTS: usize = 200;
 const HEARTBEAT_BYTES: usize = 8000;
 
 /// Only a full batch is sent while others await their answer, and only this many.
-const MAX_UNANSWERED: usize = 3;
+const MAX_UNANSWERED: usize = 6;
 
 /// With more than this unconfirmed, a frame asks for an answer.
 const MAX_QUIET: usize = 8;
@@ -38,10 +38,11 @@ pub struct Reports {
     pending: BTreeMap<Turn, Pending>,
     /// The pending ones that the system would retry.
     failures: BTreeSet<Turn>,
-    /// How many frames await an answer, how many results have not been sent, and the earliest due time. They spare a
-    /// look through all on each poll.
+    /// How many frames await an answer, how much has not been sent, and the earliest due time. They spare a look
+    /// through all on each poll.
     unanswered: usize,
     unsent: usize,
+    unsent_bytes: usize,
     due: Option<Time>,
     confirmed: BTreeSet<Turn>,
     confirmed_order: VecDeque<Turn>,
@@ -67,7 +68,8 @@ impl Reports {
     fn recount(&mut self) {
         let asked = self.pending.values().filter(|pending| pending.sent).filter_map(|pending| pending.due);
         self.unanswered = asked.collect::<BTreeSet<_>>().len();
-        self.unsent = self.pending.values().filter(|pending| !pending.sent).count();
+        let unsent = self.pending.values().filter(|pending| !pending.sent);
+        (self.unsent, self.unsent_bytes) = (unsent.clone().count(), unsent.map(|pending| pending.bytes).sum());
         self.due = self.pending.values().filter_map(|pending| self.due_of(pending)).min();
     }
 
@@ -81,7 +83,8 @@ impl Reports {
         self.failures.extend(failed.then_some(report.turn));
         let (bytes, due) = (frame::encode(&report).len() + 1, Some(if failed { now } else { now + GATHER_TIME }));
         let pending = Pending { report, bytes, due, sent: false };
-        (self.unsent, self.due) = (self.unsent + 1, self.due.into_iter().chain(self.due_of(&pending)).min());
+        (self.unsent, self.unsent_bytes) = (self.unsent + 1, self.unsent_bytes + bytes);
+        self.due = self.due.into_iter().chain(self.due_of(&pending)).min();
         self.pending.insert(pending.report.turn, pending);
     }
 
@@ -135,7 +138,8 @@ impl Reports {
 
     /// The next frame of results, if one is due, and whether it asks for an answer.
     pub fn take_due(&mut self, now: Time, window: u32, busy: bool, leaving: bool) -> Option<(Vec<Report>, bool)> {
-        let full = self.unsent >= window as usize / 4 && self.unanswered < MAX_UNANSWERED;
+        let full = self.unsent >= window as usize / 4 || self.unsent_bytes >= MAX_BYTES;
+        let full = full && self.unanswered < MAX_UNANSWERED;
         let gathered = self.unsent > 0 && (leaving || full || (!busy && self.unanswered == 0));
         if leaving && self.pending.values().any(|pending| pending.due.is_none()) {
             self.resend_all(now);
