@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use livewell_protocol::api::*;
+use livewell_protocol::frame::{self, CatchUp, Hello, Membership, ToRelay, VERSION};
 use livewell_protocol::{GroupId, RequestId, Time};
 use livewell_relay::memory::MemoryStore;
 use livewell_relay::ports::{Expect, Item, Key, Part, Space, Store, Wake, Write};
@@ -39,6 +40,39 @@ impl Rules {
     async fn group(&self, source: &Source, name: &str, durable: bool) {
         let group = NewGroup { name: name.into(), source: source.name.clone(), durable };
         self.relay.create_group(&self.admin, group).await.unwrap();
+    }
+
+    async fn listen(&self, group: &str, catch_up: Option<CatchUp>) {
+        let (group, label, filter) = (Membership::Named(group.into()), String::new(), String::new());
+        let (sources, holding) = (Vec::new(), Vec::new());
+        let hello = Hello {
+            version: VERSION,
+            listener: 1,
+            epoch: 1,
+            label,
+            group,
+            sources,
+            filter,
+            window: 8,
+            catch_up,
+            holding,
+        };
+        self.relay.connect("socket", "key").await.unwrap();
+        self.relay.message("socket", &frame::encode(&ToRelay::Hello(hello))).await.unwrap();
+    }
+
+    async fn status_after_a_sweep(&self, id: RequestId) -> DeliveryStatus {
+        self.relay.sweep().await.unwrap();
+        self.relay.request(&self.admin, id).await.unwrap().deliveries[0].status
+    }
+
+    async fn alerts_after_a_sweep(&self) -> Vec<Alert> {
+        self.relay.sweep().await.unwrap();
+        self.relay.alerts(&self.admin).await.unwrap().alerts
+    }
+
+    async fn limit(&self, limits: serde_json::Value) {
+        self.relay.set_limits(&self.admin, &Scope::default(), from_value(limits).unwrap()).await.unwrap();
     }
 
     async fn post(&self, source: &Source, body: String) -> RequestId {
@@ -103,8 +137,7 @@ async fn a_key_for_one_source_is_told_when_others_have_used_up_the_relays_limit(
     let rules = Rules::new().await;
     let (busy, _quiet) = (rules.source("busy").await, rules.source("quiet").await);
     rules.post(&busy, "{}".into()).await;
-    let limit = from_value(json!({ "monthly_deliveries": 1 })).unwrap();
-    rules.relay.set_limits(&rules.admin, &Scope::default(), limit).await.unwrap();
+    rules.limit(json!({ "monthly_deliveries": 1 })).await;
     let key = from_value(json!({ "name": "k", "role": "viewer", "sources": ["quiet"] })).unwrap();
     let caller = rules.relay.authenticate(&rules.relay.create_key(&rules.admin, key).await.unwrap().key).await.unwrap();
 
@@ -129,8 +162,7 @@ async fn a_manual_retry_that_waits_for_a_durable_group_raises_its_alert() {
 
     for expected in [&[][..], &[AlertKind::Waiting]] {
         rules.pass(Duration::from_mins(10));
-        rules.relay.sweep().await.unwrap();
-        let alerts = rules.relay.alerts(&rules.admin).await.unwrap().alerts;
+        let alerts = rules.alerts_after_a_sweep().await;
         assert_eq!(alerts.iter().map(|alert| alert.kind).collect::<Vec<_>>(), expected);
     }
 }
@@ -147,4 +179,55 @@ async fn a_row_of_a_newer_format_is_refused_in_those_words() {
     let error = rules.relay.sources(&rules.admin).await.map(drop).unwrap_err().to_api();
 
     assert!(error.message.contains("newer Livewell"), "{error}");
+}
+
+#[tokio::test]
+async fn the_grace_of_a_listener_starts_when_the_relay_is_back() {
+    let rules = Rules::new().await;
+    let source = rules.source("orders").await;
+    rules.listen("app", None).await;
+    let id = rules.post(&source, "{}".into()).await;
+    rules.pass(Duration::from_hours(2));
+
+    rules.relay.disconnect_all().await.unwrap();
+
+    for status in [DeliveryStatus::Pending, DeliveryStatus::Skipped] {
+        rules.pass(Duration::from_secs(50));
+        assert_eq!(rules.status_after_a_sweep(id).await, status);
+    }
+}
+
+#[tokio::test]
+async fn what_a_paused_group_held_when_it_was_forgotten_can_be_caught_up() {
+    let rules = Rules::new().await;
+    let source = rules.source("orders").await;
+    rules.group(&source, "app", false).await;
+    let pause = GroupChange { paused: Some(true), ..GroupChange::default() };
+    rules.relay.update_group(&rules.admin, "app", &Scope::default(), pause).await.unwrap();
+    rules.pass(Duration::from_hours(13 * 24));
+    let id = rules.post(&source, "{}".into()).await;
+    rules.pass(Duration::from_hours(2 * 24));
+    assert_eq!(rules.status_after_a_sweep(id).await, DeliveryStatus::Skipped);
+
+    rules.listen("app", Some(CatchUp::default())).await;
+
+    assert_eq!(rules.relay.groups(&rules.admin, &Scope::default()).await.unwrap()[0].listeners[0].in_hand, 1);
+}
+
+#[tokio::test]
+async fn an_alert_follows_its_limit() {
+    let rules = Rules::new().await;
+    let source = rules.source("orders").await;
+    for _ in 0..10 {
+        rules.post(&source, "{}".into()).await;
+    }
+    for (lock_retries, effect) in [(true, "locked"), (false, "still stored")] {
+        rules.limit(json!({ "soft_monthly_deliveries": 10, "lock_retries": lock_retries })).await;
+        assert!(rules.alerts_after_a_sweep().await[0].message.ends_with(effect));
+    }
+
+    rules.limit(json!({ "soft_monthly_deliveries": 12 })).await;
+
+    assert!(rules.alerts_after_a_sweep().await.is_empty());
+    assert_eq!(rules.alerts_after_a_sweep().await[0].kind, AlertKind::LimitNear);
 }

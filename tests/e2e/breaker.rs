@@ -18,7 +18,8 @@ struct Scene {
     cli: Cli,
     app: App,
     source: Source,
-    _kept: (Process, Relay),
+    listener: Process,
+    _relay: Relay,
 }
 
 impl Scene {
@@ -26,7 +27,7 @@ impl Scene {
         let (relay, app) = (Relay::start().await, App::start().await);
         let (cli, api, source) = (relay.cli(), relay.api(), relay.source(&["--retry", retry]).await);
         api.patch::<api::Source>(&format!("/sources/{}", source.name), json!({ "breaker": breaker })).await;
-        Self { _kept: (cli.listen(&source, &app, &["--group", "app"]).await, relay), api, cli, app, source }
+        Self { listener: cli.listen(&source, &app, &["--group", "app"]).await, _relay: relay, api, cli, app, source }
     }
 
     async fn circuit_becomes(&self, circuit: Circuit) -> api::Group {
@@ -174,4 +175,71 @@ async fn a_crowd_of_failing_retries_does_not_hide_the_webhook_that_would_close_i
     api.group_when(&source, "open for long enough that every retry is due", seconds_away).await;
 
     api.delivery(source.post("good").await, Delivered).await;
+}
+
+#[tokio::test]
+async fn a_quick_restart_of_the_app_closes_it() {
+    let mut scene = Scene::new("1h", never_probing()).await;
+    let ids = scene.trip().await;
+    scene.listener.says("the circuit is open").await;
+    scene.app.reply(Reply::status(200));
+
+    scene.app.stop().await;
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    scene.app.restart();
+
+    for id in ids {
+        scene.api.delivery(id, Delivered).await;
+    }
+}
+
+#[tokio::test]
+async fn a_restart_of_the_app_does_not_cut_short_a_wait_that_it_asked_for() {
+    let mut scene = Scene::new("1h", usual()).await;
+    scene.app.reply_with(|got| Reply::status(429).header("retry-after", &got.text()));
+    let ids = scene.source.post_numbers([600, 0]).await;
+    scene.api.delivery(ids[1], Failed).await;
+    scene.app.reply(Reply::status(200));
+
+    scene.app.stop().await;
+    scene.listener.says("is down").await;
+    scene.app.restart();
+
+    scene.api.delivery(ids[1], Delivered).await;
+    assert_eq!(scene.app.texts(), ["600", "0", "0"]);
+}
+
+#[tokio::test]
+async fn a_failing_worker_rests_and_the_circuit_stays_closed_for_the_others() {
+    let scene = Scene::new("100ms,100ms,100ms,100ms,100ms,100ms", never_probing()).await;
+    let healthy = App::start().await;
+    let _worker = scene.cli.listen(&scene.source, &healthy, &["--group", "app", "--timeout", "1h"]).await;
+    scene.app.reply(Reply::status(500));
+    healthy.hold();
+    let ids = scene.source.post_numbers(0..30).await;
+    let has_nothing = |group: &api::Group| group.listeners.iter().any(|listener| listener.in_hand == 0);
+    scene.app.wait_for(4).await;
+    scene.api.group_when(&scene.source, "one worker at rest", has_nothing).await;
+
+    healthy.release();
+
+    for id in ids {
+        scene.api.delivery(id, Delivered).await;
+    }
+    assert_eq!(scene.circuit().await, Circuit::Closed);
+}
+
+#[tokio::test]
+async fn a_delivery_that_ran_out_of_retries_during_a_failed_health_check_flows_when_that_passes() {
+    let (relay, app) = (Relay::start().await, App::start().await);
+    let (api, source) = (relay.api(), relay.source(&["--retry", "50ms"]).await);
+    app.reply(Reply::status(503));
+    let _listener = relay.cli().listen(&source, &app, &["--health-url", "/health"]).await;
+    api.group_when(&source, "told of the app", |group| group.listeners[0].app_up == Some(false)).await;
+    let id = source.post("{}").await;
+    api.delivery_when(id, "tried twice", |delivery| delivery.attempt_count == 2).await;
+
+    app.reply(Reply::status(200));
+
+    api.delivery(id, Delivered).await;
 }

@@ -186,3 +186,37 @@ async fn only_a_durable_group_outlasts_the_retention_period_unseen() {
 
     assert_eq!(left.kind, GroupKind::Durable);
 }
+
+#[tokio::test]
+async fn a_running_worker_joins_its_durable_group_on_a_further_source() {
+    let (relay, app) = (Relay::start().await, App::start().await);
+    let (cli, first, second) = (relay.cli(), relay.source(&[]).await, relay.source(&[]).await);
+    let group = &first.name;
+    cli.json(&["groups", "create", group, "--source", &first.name, "--durable"]).await;
+    let mut worker = cli.spawn(&["listen", "--json", "--group", group, "--forward-to", &app.url]);
+    worker.event("ready").await;
+
+    cli.json(&["groups", "create", group, "--source", &second.name, "--durable"]).await;
+
+    relay.api().delivery(second.post("{}").await, Delivered).await;
+}
+
+#[tokio::test]
+async fn a_listener_that_missed_a_retry_prints_the_command_that_makes_it() {
+    let (relay, app) = (Relay::start().await, App::start().await);
+    let (cli, api, source) = (relay.cli(), relay.api(), relay.source(&["--retry", "3s,3s,3s,3s,3s"]).await);
+    app.reply(Reply::status(500));
+    let mut first = cli.listen(&source, &app, WORKERS).await;
+    let id = source.post("{}").await;
+    app.wait_for(1).await;
+    first.interrupt().await;
+    api.delivery_when(id, "cut short", |it| it.attempt_count > 0 && it.next_retry_at.is_none()).await;
+    app.reply(Reply::status(200));
+
+    let second = cli.listen(&source, &app, WORKERS).await;
+
+    second.says("livewell deliveries retry").await;
+    let said = second.stderr();
+    cli.json(&said.lines().last().unwrap().split_whitespace().skip(1).collect::<Vec<_>>()).await;
+    api.delivery(id, Delivered).await;
+}

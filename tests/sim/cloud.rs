@@ -112,7 +112,7 @@ impl Store for Services {
             if scan.part.space != Space::Ready {
                 return Ok(first);
             }
-            cloud.world.hop().await;
+            cloud.world.between_shards().await;
             let second = cloud.store.scan(&scan).await?;
             let odd = |key: &[u8]| key.iter().fold(0, |sum, byte| sum ^ byte) & 1 == 1;
             first.rows.retain(|(key, _)| odd(key));

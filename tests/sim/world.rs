@@ -21,6 +21,8 @@ pub struct World {
     trouble: f64,
     /// While the storm lasts, every wake-up is seconds late.
     slow_queue: bool,
+    /// While the storm lasts, one shard of the outbox answers long after the other.
+    slow_shard: bool,
     storm: AtomicBool,
     ledger: Mutex<Ledger>,
 }
@@ -29,12 +31,13 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let trouble = [0.0, 0.005, 0.02, 0.05][random.usize(..4)];
-        let slow_queue = random.usize(..5) == 0;
+        let [slow_queue, slow_shard] = [(); 2].map(|()| random.usize(..5) == 0);
         Self {
             began: Instant::now(),
             random: random.into(),
             trouble,
             slow_queue,
+            slow_shard,
             storm: false.into(),
             ledger: Mutex::default(),
         }
@@ -71,6 +74,10 @@ impl World {
     /// One hop over a network, which now and then takes seconds.
     pub async fn hop(&self) {
         tokio::time::sleep(self.up_to(if self.goes_wrong() { 2000 } else { 12 })).await;
+    }
+
+    pub async fn between_shards(&self) {
+        if self.slow_shard && self.is_stormy() { tokio::time::sleep(self.up_to(300)).await } else { self.hop().await }
     }
 
     pub fn queue_delay(&self) -> Duration {

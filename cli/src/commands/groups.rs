@@ -140,7 +140,13 @@ impl Row for Group {
 
     fn cells(&self) -> Vec<String> {
         let presence = if self.online { "online" } else { "offline" };
-        let app_up = self.listeners.iter().filter_map(|listener| listener.app_up).min();
+        let apps = |up| self.listeners.iter().filter(|listener| listener.app_up == Some(up)).count();
+        let app = match (apps(true), apps(false)) {
+            (0, 0) => None,
+            (_, 0) => Some("up".into()),
+            (0, _) => Some("down".into()),
+            (up, down) => Some(format!("{up} up, {down} down")),
+        };
         let GroupAlerts { offline, app_down, waiting, expiring } = self.alerts;
         let alerts = [("offline", offline), ("app-down", app_down), ("waiting", waiting), ("expiring", expiring)];
         let alerts = alerts.into_iter().filter_map(|(name, after)| Some(format!("{name}={}", after?)));
@@ -151,7 +157,7 @@ impl Row for Group {
             self.kind.to_string(),
             if self.paused { "paused" } else { presence }.into(),
             self.listeners.len().to_string(),
-            or_dash(app_up.map(|up| if up { "up" } else { "down" })),
+            or_dash(app),
             self.circuit.to_string(),
             or_dash(self.last_seen_at.map(local_time)),
             or_dash(alerts.reduce(|all, alert| format!("{all},{alert}"))),

@@ -15,6 +15,7 @@ mod tests;
 mod tls;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -36,6 +37,9 @@ pub use self::target::{BadTarget, Origin, Target};
 pub use self::tls::Trust;
 
 const DEFAULT_TIMEOUT: Span = Span::secs(30);
+
+/// A listener that was suspended wakes to its timer and to the answer at once, and needs a moment to read that.
+const LAST_LOOK: Duration = Duration::from_millis(20);
 
 /// An answer's status decides the attempt, so its body is cut short after this long, or this many bytes.
 const BODY_PATIENCE: Duration = Duration::from_secs(2);
@@ -164,11 +168,12 @@ impl Forwarder {
         timeout(HEALTH_PATIENCE, connection::dial(origin)).await.is_ok_and(|dialled| dialled.is_ok())
     }
 
-    /// Whether a GET gets a 2xx.
-    pub async fn is_healthy(&self, url: &Target) -> bool {
+    /// Why a GET does not get a 2xx.
+    pub async fn check_health(&self, url: &Target) -> Result<(), String> {
         let get = Webhook { method: "GET".into(), ..Webhook::default() };
         let request = || request::build(url.origin(), &url.path_and_query("", &get), &get, None, &self.headers);
-        self.exchange(url.origin(), request, Span(HEALTH_PATIENCE)).await.is_ok_and(|answer| answer.succeeded())
+        let answer = self.exchange(url.origin(), request, Span(HEALTH_PATIENCE)).await.map_err(|it| it.error)?;
+        answer.status.filter(|_| !answer.succeeded()).map_or(Ok(()), |status| Err(format!("it answered {status}")))
     }
 
     async fn exchange(
@@ -178,7 +183,11 @@ impl Forwarder {
         patience: Span,
     ) -> Result<Forwarded, NoAnswer> {
         let late = |_| NoAnswer::new(Failure::Timeout, format!("no answer within {patience}"));
-        let (response, connection) = timeout(patience.0, self.pool.send(origin, request)).await.map_err(late)??;
+        let mut sending = pin!(self.pool.send(origin, request));
+        let (response, connection) = match timeout(patience.0, &mut sending).await {
+            Ok(sent) => sent?,
+            Err(_) => timeout(LAST_LOOK, sending).await.map_err(late)??,
+        };
         let (head, body) = response.into_parts();
         let mut start = Vec::new();
         if timeout(BODY_PATIENCE, read_start(body, &connection.acknowledger, &mut start)).await == Ok(true) {

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use livewell_protocol::api::Failure;
+use livewell_protocol::api::{Circuit, Failure};
 use livewell_protocol::frame::{CatchUp, Joined, LaneState, Outcome, Parcel, SourceInfo, Turn};
 use livewell_protocol::{Provider, SourceId};
 use tokio::time::{Instant, Sleep, sleep};
@@ -18,7 +18,7 @@ use super::clock::Clock;
 use super::deliver::Courier;
 use super::event::{Command, Destination, Event, Lane, Ready, Ticket};
 use super::group::{self, Seat};
-use super::health::Health;
+use super::health::{Health, Verdict};
 use super::link::{self, Link, News};
 use super::routes::Routes;
 use super::{Args, recovery};
@@ -26,6 +26,7 @@ use crate::client::{self, Client};
 use crate::config::Config;
 use crate::engine::{Engine, Input, Output, Settings};
 use crate::forward::{Forwarder, Origin, Stamp};
+use crate::output::count;
 
 /// Timers stand still while a laptop sleeps, so the clock is read at least this often.
 const LONGEST_NAP: Duration = Duration::from_secs(1);
@@ -128,7 +129,7 @@ impl Driver {
                 biased;
                 () = &mut self.alarm => self.alarm.as_mut().reset(Instant::now() + LONGEST_NAP),
                 Some((turn, event)) = self.running.next() => self.finished(turn, event),
-                Some((origin, up)) = self.health.changed() => self.app_changed(origin, up),
+                Some((origin, health)) = self.health.changed() => self.app_changed(origin, health),
                 news = self.link.next() => self.heard(news)?,
             }
         }
@@ -168,7 +169,13 @@ impl Driver {
                     self.input(Input::Regroup(self.seat.membership.clone()));
                 }
                 Output::Refused(error) => return Err(client::Error::Refused(error).into()),
-                Output::Done => self.done = true,
+                Output::Done => {
+                    let left = count(self.running.len() as u64, "webhook");
+                    let notice =
+                        format!("Your app had not answered {left}, which the relay takes back as not delivered.");
+                    self.events.extend((!self.running.is_empty()).then_some(Event::Notice(notice)));
+                    self.done = true;
+                }
             }
             now = self.clock.now();
         }
@@ -249,7 +256,9 @@ impl Driver {
     fn flow_changed(&mut self, source: SourceId, state: LaneState) {
         if let Some(known) = self.sources.get_mut(&source).filter(|known| known.state != state) {
             known.state = state;
-            self.events.push_back(Event::Flow { source: known.info.name.clone(), state });
+            let (source, group) = (known.info.name.clone(), self.seat.membership.name().to_owned());
+            self.events.push_back(Event::Flow { source, group, state });
+            self.health.watch_closely(self.sources.values().any(|known| known.state.circuit != Circuit::Closed));
         }
     }
 
@@ -281,15 +290,16 @@ impl Driver {
         self.input(input);
         self.events.push_back(event);
         if let Some(origin) = went_down {
-            self.app_changed(origin, false);
+            self.app_changed(origin, Err(None));
         }
     }
 
-    fn app_changed(&mut self, origin: Origin, up: bool) {
+    fn app_changed(&mut self, origin: Origin, health: Verdict) {
+        let up = health.is_ok();
         for source in self.sources.values().map(|known| known.info.clone()).collect::<Vec<_>>() {
             self.report_health(&source, up.then_some(&origin));
         }
-        self.events.push_back(Event::App { origin, up });
+        self.events.push_back(Event::App { origin, up, unwell: health.err().flatten() });
     }
 
     /// A source is up while all its apps are. One that comes back is a recovery even if another is still down.
@@ -303,11 +313,11 @@ impl Driver {
     }
 }
 
-fn lane(routes: &Routes, Joined { source, missed, .. }: &Joined) -> Lane {
+fn lane(routes: &Routes, Joined { source, missed, failed, .. }: &Joined) -> Lane {
     let targets = routes.of_source(&source.name).map(|route| {
         let filters = [&routes.selector, &route.selector].into_iter().filter(|selector| !selector.is_empty());
         let only = filters.map(ToString::to_string).collect::<Vec<_>>().join(" and ");
         Destination { url: route.target.base_url(&source.path), only }
     });
-    Lane { name: source.name.clone(), missed: *missed, targets: targets.collect() }
+    Lane { name: source.name.clone(), missed: *missed, failed: *failed, targets: targets.collect() }
 }

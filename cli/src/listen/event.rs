@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use livewell_protocol::advice::{self, Advice};
 use livewell_protocol::api::{Circuit, Request};
+use livewell_protocol::curl::word;
 use livewell_protocol::frame::{Joined, LaneState, SourceInfo};
 use livewell_protocol::text::mask_text;
 use serde::Serialize;
@@ -34,9 +35,12 @@ pub enum Event {
     App {
         origin: Origin,
         up: bool,
+        /// Why its health URL failed.
+        unwell: Option<String>,
     },
     Flow {
         source: String,
+        group: String,
         state: LaneState,
     },
     /// The app refused an old signature, so the rest stay skipped. The text says how to recover them.
@@ -67,6 +71,9 @@ pub struct Ready {
 pub struct Lane {
     pub name: String,
     pub missed: u32,
+    /// How many of the missed have failed. The rest are skipped.
+    #[serde(skip)]
+    pub failed: u32,
     pub targets: Vec<Destination>,
 }
 
@@ -94,14 +101,15 @@ pub fn missed_text(missed: u32) -> String {
 }
 
 /// What a change in a source's flow means, and what to do about it.
-pub fn flow_text(source: &str, state: LaneState) -> String {
+pub fn flow_text(source: &str, state: LaneState, group: &str) -> String {
+    let resume = format!("`livewell groups resume {}`", word(group));
     match state.circuit {
-        _ if state.paused => format!("{source}: the group is paused; `livewell groups resume` releases what it holds."),
+        _ if state.paused => format!("{source}: the group is paused; {resume} releases what it holds."),
         Circuit::Closed => format!("{source}: webhooks flow again."),
         Circuit::Open => format!("{source}: the circuit is open, so webhooks are held until your app recovers."),
         Circuit::HalfOpen => format!("{source}: probing your app with one webhook."),
         Circuit::Disabled => {
-            format!("{source}: the circuit is disabled; fix your app, then run `livewell groups resume`.")
+            format!("{source}: the circuit is disabled; fix your app, then run {resume}.")
         }
     }
 }

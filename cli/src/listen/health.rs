@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 use super::args::HealthUrl;
 use crate::forward::{Forwarder, Origin, Target};
@@ -13,9 +14,13 @@ use crate::forward::{Forwarder, Origin, Target};
 const WHILE_DOWN: Duration = Duration::from_millis(250);
 const WHILE_UP: Duration = Duration::from_secs(5);
 
+/// If the app is down though it takes connections, why its health URL failed.
+pub type Verdict = Result<(), Option<String>>;
+
 pub struct Health {
     apps: HashMap<Origin, App>,
-    checks: mpsc::Receiver<(Origin, bool)>,
+    checks: mpsc::Receiver<(Origin, Verdict)>,
+    closely: watch::Sender<bool>,
     _checkers: JoinSet<()>,
 }
 
@@ -31,7 +36,7 @@ impl Health {
         url: Option<&HealthUrl>,
         forwarder: &Arc<Forwarder>,
     ) -> Self {
-        let (report, checks) = mpsc::channel(1);
+        let ((report, checks), closely) = (mpsc::channel(1), watch::Sender::new(false));
         let (mut apps, mut checkers) = (HashMap::new(), JoinSet::new());
         for origin in origins {
             apps.entry(origin.clone()).or_insert_with(|| {
@@ -40,21 +45,28 @@ impl Health {
                     HealthUrl::Whole(url) => Some(url.clone()),
                 });
                 let check_soon = Arc::new(Notify::new());
-                checkers.spawn(check(forwarder.clone(), origin.clone(), url, check_soon.clone(), report.clone()));
+                let (forwarder, origin, closely) = (forwarder.clone(), origin.clone(), closely.subscribe());
+                let checker = Checker { forwarder, origin, url, check_soon: check_soon.clone(), closely };
+                checkers.spawn(checker.run(report.clone()));
                 App { up: None, check_soon }
             });
         }
-        Self { apps, checks, _checkers: checkers }
+        Self { apps, checks, closely, _checkers: checkers }
     }
 
     /// The next check that found a change.
-    pub async fn changed(&mut self) -> Option<(Origin, bool)> {
+    pub async fn changed(&mut self) -> Option<(Origin, Verdict)> {
         loop {
-            let (origin, up) = self.checks.recv().await?;
-            if self.apps.get_mut(&origin)?.up.replace(up) != Some(up) {
-                return Some((origin, up));
+            let (origin, verdict) = self.checks.recv().await?;
+            if self.apps.get_mut(&origin)?.up.replace(verdict.is_ok()) != Some(verdict.is_ok()) {
+                return Some((origin, verdict));
             }
         }
+    }
+
+    /// While a circuit is open, even a quick restart of the app must be seen.
+    pub fn watch_closely(&self, closely: bool) {
+        self.closely.send_replace(closely);
     }
 
     /// Takes note that a delivery could not connect. True if that is news.
@@ -70,26 +82,49 @@ impl Health {
     }
 }
 
-async fn check(
+struct Checker {
     forwarder: Arc<Forwarder>,
     origin: Origin,
     url: Option<Target>,
     check_soon: Arc<Notify>,
-    report: mpsc::Sender<(Origin, bool)>,
-) {
-    loop {
-        let up = match &url {
-            None => forwarder.accepts(&origin).await,
-            Some(url) => {
-                (*url.origin() == origin || forwarder.accepts(&origin).await) && forwarder.is_healthy(url).await
+    closely: watch::Receiver<bool>,
+}
+
+impl Checker {
+    async fn run(mut self, report: mpsc::Sender<(Origin, Verdict)>) {
+        let mut verdict = self.check().await;
+        while report.send((self.origin.clone(), verdict.clone())).await.is_ok() {
+            let check_soon = self.check_soon.clone();
+            if verdict.is_ok() {
+                tokio::select! {
+                    _ = timeout(WHILE_UP, check_soon.notified()) => {}
+                    () = self.stops() => {
+                        verdict = Err(None);
+                        continue;
+                    }
+                }
             }
-        };
-        if report.send((origin.clone(), up)).await.is_err() {
-            return;
+            sleep(WHILE_DOWN).await;
+            verdict = self.check().await;
         }
-        if up {
-            drop(tokio::time::timeout(WHILE_UP, check_soon.notified()).await);
+    }
+
+    async fn check(&self) -> Verdict {
+        if !self.forwarder.accepts(&self.origin).await {
+            return Err(None);
         }
-        tokio::time::sleep(WHILE_DOWN).await;
+        let Some(url) = &self.url else { return Ok(()) };
+        self.forwarder.check_health(url).await.map_err(Some)
+    }
+
+    /// Returns if the app is seen to refuse a connection while it is watched closely.
+    async fn stops(&mut self) {
+        loop {
+            drop(self.closely.wait_for(|closely| *closely).await);
+            sleep(WHILE_DOWN).await;
+            if !self.forwarder.accepts(&self.origin).await {
+                return;
+            }
+        }
     }
 }

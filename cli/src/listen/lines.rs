@@ -24,7 +24,6 @@ const ANSWER_CHARS: usize = 400;
 
 pub struct Lines {
     out: Output,
-
     unwritten: String,
     flush_at: Pin<Box<Sleep>>,
     was_ready: bool,
@@ -69,7 +68,6 @@ impl Lines {
     pub fn new(out: Output) -> Self {
         Self {
             out,
-
             unwritten: String::new(),
             flush_at: Box::pin(sleep(Duration::ZERO)),
             was_ready: false,
@@ -99,15 +97,16 @@ impl Lines {
             }),
             Event::Started(_) | Event::Ignored(_) => {}
             Event::Disconnected { cause } => self.notice(&format!("Not connected: {cause}. Trying again.")),
-            Event::App { origin, up: false } => {
-                self.notice(&format!("Your app at {origin} is down. Webhooks for it are kept, and tried again."));
+            Event::App { origin, up: false, unwell } => {
+                let state = unwell.map_or("is down".into(), |why| format!("fails its health check: {why}"));
+                self.notice(&format!("Your app at {origin} {state}. Webhooks for it are kept."));
                 self.down.insert(origin);
             }
-            Event::App { origin, up: true } if self.down.remove(&origin) => {
+            Event::App { origin, up: true, .. } if self.down.remove(&origin) => {
                 self.notice(&format!("Your app at {origin} is up."))
             }
             Event::App { .. } => {}
-            Event::Flow { source, state } => self.notice(&flow_text(&source, state)),
+            Event::Flow { source, group, state } => self.notice(&flow_text(&source, state, &group)),
             Event::Abandoned { why, .. } | Event::CatchUpStopped(why) | Event::Notice(why) => self.notice(&why),
             Event::Stopping => self.notice("Stopping. Press Ctrl-C again to leave at once."),
         }
@@ -172,16 +171,13 @@ impl Lines {
             self.notice(&if ready.catching_up {
                 format!("Catching up on {missed} from {name}.")
             } else {
-                format!(
-                    "Missed {missed} from {name} while offline. Listen with --catch-up, or run:\n  \
-                     livewell deliveries retry --source {name} --status skipped{}",
-                    ready
-                        .group
-                        .iter()
-                        .filter(|_| !ready.personal)
-                        .map(|group| format!(" --group {}", word(group)))
-                        .collect::<String>()
-                )
+                let group = ready.group.as_ref().filter(|_| !ready.personal);
+                let group = group.map(|group| format!(" --group {}", word(group))).unwrap_or_default();
+                let command =
+                    |status| format!("\n  livewell deliveries retry --source {name} --status {status}{group}");
+                let failed = if lane.failed > 0 { command("failed") } else { String::new() };
+                let skipped = if lane.failed < lane.missed { command("skipped") } else { String::new() };
+                format!("Missed {missed} from {name} while offline. Listen with --catch-up, or run:{failed}{skipped}")
             });
         }
     }

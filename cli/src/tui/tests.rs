@@ -45,9 +45,9 @@ fn attempt(number: u64, event: &str, attempt: u32, status: Option<u16>) -> Box<A
 fn ready(missed: u32) -> View {
     let mut view = View::new(TimeZone::UTC, true);
     let targets = vec![Destination { url: "http://localhost:3000/orders".into(), only: String::new() }];
-    let sources = vec![Lane { name: "orders".into(), missed, targets }];
+    let sources = vec![Lane { name: "orders".into(), missed, failed: 0, targets }];
     view.show(Event::Ready(Ready { group: Some("me@laptop".into()), personal: true, catching_up: false, sources }));
-    view.show(Event::App { origin: "3000".parse::<Target>().unwrap().origin().clone(), up: true });
+    view.show(Event::App { origin: "3000".parse::<Target>().unwrap().origin().clone(), up: true, unwell: None });
     view
 }
 
@@ -85,7 +85,11 @@ fn waiting_with_some_missed() {
 fn a_failure_and_its_answer() {
     let mut view = busy();
     press(&mut view, "l");
-    view.show(Event::Flow { source: "orders".into(), state: LaneState { circuit: Circuit::Open, paused: false } });
+    view.show(Event::Flow {
+        source: "orders".into(),
+        group: "me@laptop".into(),
+        state: LaneState { circuit: Circuit::Open, paused: false },
+    });
     assert_snapshot!(render(&mut view, 80, 24));
 }
 

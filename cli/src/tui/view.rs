@@ -114,9 +114,9 @@ impl View {
                 self.warn(why);
             }
             Event::Seen(request) => self.history.seen(*request),
-            Event::App { origin, up } => drop(self.apps.insert(origin.to_string(), up)),
-            Event::Flow { source, state } => {
-                self.tell(flow_text(&source, state));
+            Event::App { origin, up, .. } => drop(self.apps.insert(origin.to_string(), up)),
+            Event::Flow { source, group, state } => {
+                self.tell(flow_text(&source, state, &group));
                 self.flows.insert(source, state);
             }
             Event::CatchUpStopped(text) => {

@@ -75,6 +75,9 @@ impl Server {
             socket_url: SOCKET_PATH.into(),
         };
         let relay = Arc::new(Relay::new(ports, config));
+        if let Err(error) = relay.disconnect_all().await {
+            tracing::warn!(%error, "could not record the end of the last run's sockets");
+        }
         let stopping = CancellationToken::new();
         let doors = Arc::new(Doors::new(relay.clone(), sockets, public.prefix, stopping.clone()));
 

@@ -92,7 +92,7 @@ async fn a_health_url_must_answer_2xx() {
     let desk = Desk::new(&[]).await;
     desk.app.reply(Reply::status(503));
     let listener = desk.listen(&["--health-url", "/healthz"]).await;
-    listener.says("is down").await;
+    listener.says("fails its health check: it answered 503").await;
     desk.app.reply(Reply::status(204));
     listener.says("is up").await;
     assert!(desk.app.received().iter().all(|check| (&*check.method, &*check.target) == ("GET", "/healthz")));

@@ -204,6 +204,8 @@ pub struct Joined {
     pub source: SourceInfo,
     /// How many deliveries catching up would take, counted up to [`Joined::MAX_MISSED`].
     pub missed: u32,
+    /// How many of those have failed, and missed a retry. The rest are skipped.
+    pub failed: u32,
     pub state: LaneState,
 }
 

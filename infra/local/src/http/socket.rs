@@ -50,7 +50,10 @@ pub async fn answer(doors: Arc<Doors>, request: Request<Incoming>) -> Response {
             converse(&doors, &connection, socket, frames).await;
         }
         doors.sockets.remove(&connection);
-        if let Err(error) = doors.relay.disconnect(&connection).await {
+        // At a shutdown it stays a member, so that the next start gives it the whole of its grace.
+        if !doors.stopping.is_cancelled()
+            && let Err(error) = doors.relay.disconnect(&connection).await
+        {
             tracing::warn!(connection, %error, "could not record a disconnect");
         }
         drop(slot);

@@ -119,6 +119,11 @@ pub struct Breaker {
 }
 
 impl Breaker {
+    /// The next wait, once one has not been enough.
+    pub fn wait_after(&self, last: Span) -> Span {
+        Span(last.0.saturating_mul(2)).min(self.max_wait)
+    }
+
     pub fn preset(preset: BreakerPreset) -> Self {
         let (never, hour) = (Span::default(), 3600);
         let off = Self {

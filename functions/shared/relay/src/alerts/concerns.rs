@@ -1,6 +1,7 @@
 //! What about a group or a source is worth an alert.
 
 use livewell_protocol::api::{AlertKind, Circuit};
+use livewell_protocol::curl::word;
 use livewell_protocol::{RequestId, Span, Time};
 
 use super::{AlertRecord, Area, Concern, Subject};
@@ -39,8 +40,10 @@ impl Relay {
     async fn alert_circuit(&self, open: &[AlertRecord], source: &SourceRecord, lane: &Lane) -> Result<()> {
         let concern = |kind| {
             let state = match kind {
-                AlertKind::CircuitDisabled => "disabled; its deliveries are held until `livewell groups resume`",
-                _ => "open; its deliveries are held until the app answers a probe",
+                AlertKind::CircuitDisabled => {
+                    format!("disabled; its deliveries are held until `livewell groups resume {}`", word(&lane.name))
+                }
+                _ => "open; its deliveries are held until the app answers a probe".into(),
             };
             Concern { kind, topic: 0, message: format!("The circuit of {} is {state}", who(source, lane)) }
         };
@@ -114,7 +117,9 @@ impl Relay {
         source: &SourceRecord,
         alive_at: Time,
     ) -> Result<()> {
-        let silent = source.settings.alert_silent.filter(|span| alive_at.max(source.created_at) + span.0 <= self.now());
+        // What a limit refuses leaves no trace, so until then silence cannot be told.
+        let heard_at = alive_at.max(source.created_at).max(source.gate.refusing_until);
+        let silent = source.settings.alert_silent.filter(|span| heard_at + span.0 <= self.now());
         let message = |span| format!("Source {} has received nothing for {span}", source.name);
         let concern = silent.map(|span| Concern { kind: AlertKind::SourceSilent, topic: 0, message: message(span) });
         self.reconcile(open, Subject::new(Area::Silence, Some(source), None), concern.into_iter().collect()).await

@@ -92,9 +92,19 @@ impl Relay {
     }
 
     /// Makes the subject's alerts match its concerns. `open` need only be about right: it saves reads.
-    pub(crate) async fn reconcile(&self, open: &[AlertRecord], subject: Subject, concerns: Vec<Concern>) -> Result<()> {
+    pub(crate) async fn reconcile(
+        &self,
+        open: &[AlertRecord],
+        subject: Subject,
+        mut concerns: Vec<Concern>,
+    ) -> Result<()> {
         let now = self.now();
         let open: Vec<&AlertRecord> = open.iter().filter(|alert| alert.subject.prefix() == subject.prefix()).collect();
+        // The owner first hears that a limit is no longer reached, and at the next sweep that it is near.
+        let eases = |concern: &Concern, known: &Concern| {
+            (known.topic, known.kind, concern.kind) == (concern.topic, AlertKind::LimitReached, AlertKind::LimitNear)
+        };
+        concerns.retain(|concern| !open.iter().any(|known| !known.over && eases(concern, &known.concern)));
         let new = |concern: &Concern, over| {
             let (subject, concern) = (subject.clone(), concern.clone());
             AlertRecord { subject, concern, since: now, over, unpublished: true, unposted: true, tried_at: now }
@@ -106,13 +116,18 @@ impl Relay {
             let is_same = |known: &AlertRecord| {
                 known.key() == wanted.key() && known.concern.kind == wanted.concern.kind && known.over == wanted.over
             };
-            if open.iter().any(|known| is_same(known) && !known.wants_sending(now)) {
+            let is_current =
+                |known: &AlertRecord| is_same(known) && known.concern == wanted.concern && !known.wants_sending(now);
+            if open.iter().any(|known| is_current(known)) {
                 continue;
             }
             let row = self.load::<AlertRecord>(wanted.key()).await?;
             let alert = match row.value {
-                Some(known) if is_same(&known) && !known.wants_sending(now) => continue,
-                Some(known) if is_same(&known) => AlertRecord { tried_at: now, ..known },
+                Some(known) if is_current(&known) => continue,
+                // New words, as after a renaming, are sent only to a channel that has not had the old.
+                Some(known) if is_same(&known) => {
+                    AlertRecord { subject: wanted.subject, concern: wanted.concern, tried_at: now, ..known }
+                }
                 None if wanted.over => continue,
                 _ => wanted,
             };
@@ -127,8 +142,13 @@ impl Relay {
 
     async fn announce(&self, mut alert: AlertRecord, expect: Expect) -> Result<()> {
         let (word, kind) = (if alert.over { "resolved" } else { "alert" }, alert.concern.kind);
-        let message =
-            if alert.over { format!("No longer so: {}", alert.concern.message) } else { alert.concern.message.clone() };
+        let message = match (&alert.concern.message, kind) {
+            (message, _) if !alert.over => message.clone(),
+            (message, AlertKind::Waiting | AlertKind::Expiring) => {
+                format!("No longer so: {message}. It has been delivered, or has expired")
+            }
+            (message, _) => format!("No longer so: {message}"),
+        };
         if alert.unpublished {
             let sent = self.ports.alerts.publish(&format!("Livewell {word}: {kind}"), &message).await;
             alert.unpublished = sent.is_err();

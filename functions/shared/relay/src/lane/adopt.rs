@@ -95,18 +95,19 @@ impl Relay {
         Ok(page.stopped_at.as_deref().and_then(RequestRecord::id_in).map(RequestId::next))
     }
 
-    /// How many deliveries a catch-up with no window would take, counted up to `most`. The newest are
-    /// counted, since the oldest rows may have expired.
-    pub(crate) async fn count_missed(&self, lane: &Lane, most: usize) -> Result<usize> {
-        let mut turns = std::collections::BTreeSet::new();
+    /// How many deliveries since `from` wait for a catch-up, counted up to `most`, and how many of them have failed.
+    /// The newest are counted, since the oldest rows may have expired.
+    pub(crate) async fn count_missed(&self, lane: &Lane, from: Time, most: usize) -> Result<(usize, usize)> {
+        let mut failed = std::collections::BTreeMap::new();
         for space in [Space::Ready, Space::Missed] {
             let scans = [lane.id, lane.id.ungrouped()].map(|id| Scan { descending: true, ..id.part(space).scan(most) });
             let (own, ungrouped) = try_join(self.list::<Ticket>(&scans[0]), self.list::<Ticket>(&scans[1])).await?;
             let now = self.now();
             let own =
                 own.records.into_iter().filter(|it| space == Space::Missed || lane.judge(it, now) == Verdict::Miss);
-            turns.extend(own.chain(ungrouped.records).map(|ticket| ticket.id()));
+            let missed = own.chain(ungrouped.records).filter(|ticket| from <= ticket.id().request.received_at());
+            failed.extend(missed.map(|ticket| (ticket.id(), ticket.turn.number > 0)));
         }
-        Ok(turns.len().min(most))
+        Ok((failed.len().min(most), failed.values().take(most).filter(|failed| **failed).count()))
     }
 }

@@ -21,6 +21,9 @@ pub struct BreakerState {
     failing_since: Option<Time>,
     /// One bit for each recent answer, set if it was slow, and how many there are.
     slow: (u64, u32),
+    /// The listener that the whole streak is from, if it is from one.
+    #[serde(default)]
+    culprit: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +66,11 @@ impl BreakerState {
         last_probe
     }
 
+    /// Whether this listener's failures alone are enough to open it.
+    pub fn blames(&self, listener: u32, rules: &Breaker) -> bool {
+        self.culprit == Some(listener) && rules.failures > 0 && self.streak >= rules.failures
+    }
+
     pub fn close(&mut self) {
         *self = Self::default();
     }
@@ -89,13 +97,14 @@ impl BreakerState {
         if failed && (rules.failures > 0 || rules.disable_after_failures > 0) {
             let id = claim.ticket.id();
             if !self.failing.contains(&id) || claim.probe {
+                self.culprit = Some(claim.listener).filter(|it| self.streak == 0 || self.culprit == Some(*it));
                 self.streak += 1;
                 if self.failing.len() < rules.failures.max(1) as usize {
                     self.failing.push(id);
                 }
             }
         } else if closed {
-            (self.failing, self.streak) = (Vec::new(), 0);
+            (self.failing, self.streak, self.culprit) = (Vec::new(), 0, None);
         }
         if on(rules.disable_after) {
             self.failing_since = (!forwarded.succeeded()).then(|| self.failing_since.unwrap_or(now));
@@ -114,7 +123,7 @@ impl BreakerState {
                 self.phase = Phase::Open { wait: rules.wait, probe_at, new_probe_at: probe_at, last_probe: None };
             }
             Phase::Open { wait, new_probe_at, .. } if claim.probe => {
-                let wait = Span(wait.0.saturating_mul(2)).min(rules.max_wait);
+                let wait = rules.wait_after(wait);
                 let probe_at = now + wait.0;
                 let new_probe_at = if claim.ticket.turn.number == 0 { probe_at } else { new_probe_at };
                 self.phase = Phase::Open { wait, probe_at, new_probe_at, last_probe: Some(claim.ticket.id()) };

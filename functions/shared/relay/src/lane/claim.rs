@@ -45,16 +45,10 @@ impl Lane {
         self.claims.iter().any(|claim| claim.probe)
     }
 
-    /// The listeners to give deliveries to. One whose app is down gets none while another's is up.
-    fn takers(&self) -> impl Iterator<Item = &Member> {
-        let is_down = |member: &Member| member.app.is_some_and(|(up, _)| !up);
-        let all_down = self.active().all(is_down);
-        self.active().filter(move |member| all_down || !is_down(member))
-    }
-
     /// How many more deliveries its listeners would take.
-    pub(super) fn room(&self) -> usize {
-        let free: u32 = self.takers().map(|member| member.window.saturating_sub(self.in_hand(member.listener))).sum();
+    pub(super) fn room(&self, now: Time) -> usize {
+        let free: u32 =
+            self.takers(now).map(|member| member.window.saturating_sub(self.in_hand(member.listener))).sum();
         (free as usize).min(MAX_CLAIMS.saturating_sub(self.claims.len()))
     }
 
@@ -103,12 +97,13 @@ impl Relay {
     ) -> Result<Claimed> {
         let (now, waiting) = (self.now(), tickets.len());
         lane.let_through(&mut tickets, now, deadline);
-        tickets.truncate(lane.room());
+        tickets.truncate(lane.room(now));
         lane.backlog = tickets.len() < waiting;
+        lane.active().filter(|_| lane.backlog).filter_map(|it| it.rests_until(now)).for_each(|at| deadline.at(at));
         let (good, tidied) = self.check(source, lane, tickets).await?;
 
         let mut hands: Vec<(&Member, u32, Vec<Box<RawValue>>)> =
-            lane.takers().map(|member| (member, lane.in_hand(member.listener), Vec::new())).collect();
+            lane.takers(now).map(|member| (member, lane.in_hand(member.listener), Vec::new())).collect();
         let mut claims = Vec::new();
         for (ticket, request, delivery) in good {
             let with_room = hands.iter_mut().filter(|(member, in_hand, _)| *in_hand < member.window);

@@ -9,6 +9,7 @@ mod cache;
 mod claim;
 mod presence;
 mod pump;
+mod rest;
 mod results;
 mod shelve;
 mod state;

@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, try_join3};
 use livewell_protocol::frame::Turn;
 use livewell_protocol::{GroupId, RequestId, Time};
 
-use super::{Claim, Lane, Stage, Verdict};
+use super::{Claim, INGEST_DEADLINE, Lane, Stage, Verdict};
 use crate::error::log_failure;
 use crate::ports::Space;
 use crate::record::{DeliveryRecord, LaneId, Place, SourceRecord, Ticket};
@@ -140,8 +140,8 @@ impl Relay {
         if cue.thorough {
             self.drop_overtaken(&mut lane).await?;
         }
-        cue.tickets = lane.claims.len() + lane.room().max(FIRST_LOOK);
-        let seeks_probe = lane.breaker.probe_at(true).filter(|_| lane.room() > 0 && !lane.is_probing());
+        cue.tickets = lane.claims.len() + lane.room(began).max(FIRST_LOOK);
+        let seeks_probe = lane.breaker.probe_at(true).filter(|_| lane.room(began) > 0 && !lane.is_probing());
 
         let mut deadline = Deadline::default();
         let mut pushes = Vec::new();
@@ -162,10 +162,10 @@ impl Relay {
                 (cue.tickets, again) = (look * 4, true);
             } else if !again {
                 seeks_probe.filter(|at| began < *at && outbox.hides_new()).into_iter().for_each(|at| deadline.at(at));
-                let (candidates, more) = self.candidates(&mut lane, outbox, cue).await?;
+                let (candidates, more) = self.candidates(&mut lane, outbox, cue, began).await?;
                 let claimed = self.claim(&source, &mut lane, candidates, &confirmed, &mut deadline).await?;
                 lane.backlog |= more;
-                again = claimed.tidied || (more && look < cue.tickets && lane.room() > 0);
+                again = claimed.tidied || (more && look < cue.tickets && lane.room(began) > 0);
                 pushes = claimed.pushes;
                 if !pushes.is_empty() {
                     lane.keep_streaming(self.now(), &mut deadline);
@@ -214,16 +214,18 @@ impl Relay {
     }
 
     /// The tickets that may be claimed, manual retries first and then oldest first, and whether there are more.
-    async fn candidates(&self, lane: &mut Lane, outbox: Outbox, cue: &Cue) -> Result<(Vec<Ticket>, bool)> {
+    async fn candidates(&self, lane: &mut Lane, outbox: Outbox, cue: &Cue, began: Time) -> Result<(Vec<Ticket>, bool)> {
         let Outbox { mut waiting, mut seen_to, .. } = outbox;
         let (id, open) = (lane.id, lane.is_online() && !lane.is_suspended());
+        // Until then, one that arrived just before the listener may be stored late, and shelved by a slower pump.
+        let settled = lane.online_since + INGEST_DEADLINE < began;
         if let Some(catch_up) = lane.catch_up.as_mut().filter(|it| open && (it.stage == Stage::Missed || cue.thorough))
         {
             let (from, to) = (RequestId::first_at(catch_up.from), RequestId::first_at(Time::MAX));
             let missed = self.list::<Ticket>(&Place::Missed.scan(id, from, to, cue.tickets)).await?;
             let stopped_at = missed.stopped_at.as_deref().and_then(Place::request_in);
             catch_up.stage =
-                if missed.records.is_empty() && stopped_at.is_none() { Stage::Done } else { Stage::Missed };
+                if settled && missed.records.is_empty() && stopped_at.is_none() { Stage::Done } else { Stage::Missed };
             if !missed.expired.is_empty() {
                 self.apply(missed.expired.into_iter().map(delete).collect()).await?;
                 self.ports.queue.send(&[id.wake()], Duration::ZERO).await?;

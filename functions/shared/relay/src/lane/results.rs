@@ -6,8 +6,8 @@ use livewell_protocol::Time;
 use livewell_protocol::api::{DeliveryStatus, Failure, Forwarded, Trigger};
 use livewell_protocol::frame::{Outcome, Report, Turn};
 
-use super::Lane;
-use crate::record::{AttemptRecord, DeliveryRecord, Place, RequestRecord, SourceRecord, Ticket};
+use super::{Lane, Member};
+use crate::record::{AttemptRecord, DeliveryRecord, Place, RequestRecord, SourceRecord, Ticket, retry_after};
 use crate::rows::{MAX_CONFLICTS, Row, contended};
 use crate::{Relay, Result};
 
@@ -16,7 +16,6 @@ const MAX_LINGERING: usize = 4;
 
 /// A durable group's wait once its source's list has run out, if that list is empty.
 const DURABLE_WAIT: Duration = Duration::from_mins(30);
-const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 
 /// Who a report is from.
 pub struct Reporter<'a> {
@@ -124,26 +123,19 @@ impl Relay {
 
     /// This comes before the deliveries are written, since a claim can be dropped any time after that.
     async fn tell_breaker(&self, source: &SourceRecord, lane: Lane, reports: &[Report]) -> Result<(Lane, bool)> {
-        let now = self.now();
-        let observe = |lane: &Lane| {
-            let mut breaker = lane.breaker.clone();
-            for report in reports {
-                let claim = lane.claim(report.turn).filter(|claim| !claim.counted);
-                if let (Some(claim), Outcome::Forwarded(forwarded)) = (claim, &report.outcome) {
-                    breaker.observe(&source.settings.breaker, claim, forwarded, now);
-                }
-            }
-            breaker
-        };
+        let (rules, now) = (&source.settings.breaker, self.now());
         let probed = reports.iter().any(|report| lane.claim(report.turn).is_some_and(|claim| claim.probe));
         let stops = |lane: &Lane| {
             reports.iter().any(|it| it.ends_catch_up() && lane.claim(it.turn).is_some_and(|it| !it.counted))
         };
-        if observe(&lane) == lane.breaker && !stops(&lane) {
+        let (breaker, resting) = lane.observe(rules, reports, now);
+        if breaker == lane.breaker && resting.is_none() && !stops(&lane) {
             return Ok((lane, probed));
         }
         let count = |lane: &mut Lane| {
-            lane.breaker = observe(lane);
+            let (breaker, resting) = lane.observe(rules, reports, now);
+            lane.breaker = breaker;
+            resting.and_then(|it| lane.member_mut(it)).into_iter().for_each(|member| member.begin_rest(rules, now));
             if stops(lane) {
                 lane.catch_up = None;
             }
@@ -202,19 +194,14 @@ impl Relay {
             Some(wait) => wait.0,
             None if lane.is_durable() => settings.retry.last().map_or(DURABLE_WAIT, |wait| wait.0),
             None => {
-                let app_is_down = matches!(answer.failure, Some(Failure::Refused | Failure::Broken));
+                let app_is_down = matches!(answer.failure, Some(Failure::Refused | Failure::Broken))
+                    || lane.active().any(Member::app_is_down);
                 return (app_is_down && settings.breaker.close_on_recovery && !settings.retry.is_empty())
                     .then_some(Time::MAX);
             }
         };
         let jitter = 0.9 + (self.ports.clock.random() % 200) as f64 / 1000.0;
-        let due = now + wait.mul_f64(jitter).max(retry_after(answer, now).min(MAX_RETRY_AFTER));
+        let due = now + wait.mul_f64(jitter).max(retry_after(answer, now));
         (due < delivery.expires_at).then_some(due)
     }
-}
-
-fn retry_after(answer: &Forwarded, now: Time) -> Duration {
-    let Some(text) = answer.headers.get("retry-after").map(str::trim) else { return Duration::ZERO };
-    let as_date = || httpdate::parse_http_date(text).map_or(Duration::ZERO, |date| Time::from(date) - now);
-    text.parse().map_or_else(|_| as_date(), Duration::from_secs)
 }

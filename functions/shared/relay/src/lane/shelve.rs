@@ -1,7 +1,7 @@
 //! Moving tickets between places. Each move puts before it deletes, so a crash leaves a copy and never a gap.
 
 use livewell_protocol::Time;
-use livewell_protocol::api::DeliveryStatus;
+use livewell_protocol::api::{DeliveryStatus, GroupKind};
 
 use super::Lane;
 use super::pump::{BATCH, Deadline};
@@ -49,8 +49,8 @@ impl Relay {
         let written = self.write(writes).await?;
         let moved: Vec<_> =
             resting.iter().zip(&written).filter(|(_, written)| **written).map(|(pair, _)| pair).collect();
-        let wanted =
-            |delivery: &&DeliveryRecord| delivery.status != DeliveryStatus::Delivered && lane.forgotten_until.is_none();
+        let may_return = lane.forgotten_until.is_none() || lane.kind != GroupKind::Ephemeral;
+        let wanted = |delivery: &&DeliveryRecord| delivery.status != DeliveryStatus::Delivered && may_return;
         let missed = moved.iter().map(|(_, delivery)| delivery).filter(wanted);
         let missed: Vec<Ticket> = missed.map(|delivery| Ticket::missed(delivery, lane.id.group)).collect();
         self.replace_tickets(&missed, moved.iter().map(|(ticket, _)| delete(ticket.key())).collect()).await?;
@@ -61,19 +61,25 @@ impl Relay {
 
     /// Moves retries that are due into the outbox. Says whether any moved.
     pub(super) async fn promote(&self, lane: &mut Lane, deadline: &mut Deadline) -> Result<bool> {
-        let timers = self.list::<Ticket>(&lane.id.part(Space::Timer).scan(BATCH)).await?;
-        let now = self.now();
-        let (mut due, mut old) = (Vec::new(), timers.expired.into_iter().map(delete).collect::<Vec<_>>());
-        for ticket in timers.records {
-            let Place::Timer(at) = ticket.place else { continue };
-            if now < at && !lane.reviving && lane.forgotten_until.is_none() {
-                deadline.at(at);
-                break;
+        let (mut scan, mut due, mut old) = (lane.id.part(Space::Timer).scan(BATCH), Vec::new(), Vec::new());
+        loop {
+            let (timers, now) = (self.list::<Ticket>(&scan).await?, self.now());
+            old.extend(timers.expired.into_iter().map(delete));
+            for ticket in timers.records {
+                let Place::Timer(at) = ticket.place else { continue };
+                let revived = lane.reviving && (at == Time::MAX || ticket.queued_at <= now);
+                if now < at && !revived && lane.forgotten_until.is_none() {
+                    deadline.at(at);
+                    continue;
+                }
+                // One that only waited for the app is judged by when it failed, so a later stay does not get it unasked.
+                let queued_at = if at == Time::MAX { ticket.queued_at } else { at.min(now) };
+                old.push(delete(ticket.key()));
+                due.push(Ticket { place: Place::Ready, queued_at, ..ticket });
             }
-            // One that only waited for the app is judged by when it failed, so a later stay does not get it unasked.
-            let queued_at = if at == Time::MAX { ticket.queued_at } else { at.min(now) };
-            old.push(delete(ticket.key()));
-            due.push(Ticket { place: Place::Ready, queued_at, ..ticket });
+            // Waits that the app asked for must not hide those that its recovery ends.
+            let Some(last) = timers.stopped_at.filter(|_| lane.reviving && old.is_empty()) else { break };
+            scan.resume(last);
         }
         let moved = !old.is_empty();
         self.replace_tickets(&due, old).await?;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::INGEST_DEADLINE;
 use super::breaker::BreakerState;
+use super::rest::Rest;
 use crate::ports::{Key, Space};
 use crate::record::{LaneId, Place, SourceRecord, Ticket};
 use crate::rows::Record;
@@ -37,7 +38,7 @@ pub struct Lane {
     pub catch_up: Option<CatchingUp>,
     /// Every request since this has a delivery for the group, or a ticket for one.
     pub complete_from: Time,
-    /// The app is back: every retry is due now.
+    /// The app is back: every retry is due now, unless the app asked for the wait.
     pub reviving: bool,
     /// Tickets are waiting for room.
     pub backlog: bool,
@@ -68,6 +69,9 @@ pub struct Member {
     /// Whether its app is up, and since when.
     pub app: Option<(bool, Time)>,
     pub recoveries: u32,
+    /// Its latest rest, which may be over.
+    #[serde(default)]
+    pub rest: Option<Rest>,
 }
 
 /// A ticket that has been pushed to a listener.

@@ -110,10 +110,8 @@ impl Relay {
             Ok(())
         };
         let lane = self.edit_lane(&source, id, create).await?;
-        if new.durable && !lane.members.is_empty() {
-            // Only a hello checks that a key has been granted the group.
-            self.call_to_rejoin(|session| session.group == id && session.sources.contains(&source.id)).await;
-        }
+        // Only a hello checks that a key has been granted the group, or finds the sources that have it.
+        self.call_to_rejoin(|it| it.group == id && (it.every_source || it.sources.contains(&source.id))).await;
         self.note(caller, format!("created the {} group {} on source {}", lane.kind, lane.name, source.name)).await;
         Ok(lane.view(&source, self.now()))
     }

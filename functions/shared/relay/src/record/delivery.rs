@@ -1,5 +1,7 @@
 //! What has become of a delivery. It has no row until something has.
 
+use std::time::Duration;
+
 use livewell_protocol::api::{Attempt, DeliveryStatus, Forwarded, Trigger};
 use livewell_protocol::{DeliveryId, GroupId, SourceId, Time};
 use serde::{Deserialize, Serialize};
@@ -10,6 +12,14 @@ use crate::rows::Record;
 
 /// A durable group may retry for weeks, and the row must stay small.
 const KEPT_ATTEMPTS: usize = 20;
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
+
+/// How long an answer asks to be left alone.
+pub fn retry_after(answer: &Forwarded, now: Time) -> Duration {
+    let Some(text) = answer.headers.get("retry-after").map(str::trim) else { return Duration::ZERO };
+    let as_date = || httpdate::parse_http_date(text).map_or(Duration::ZERO, |date| Time::from(date) - now);
+    text.parse().map_or_else(|_| as_date(), Duration::from_secs).min(MAX_RETRY_AFTER)
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DeliveryRecord {

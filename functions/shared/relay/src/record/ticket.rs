@@ -8,7 +8,7 @@ use livewell_protocol::frame::Turn;
 use livewell_protocol::{DeliveryId, GroupId, RequestId, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptRecord, DeliveryRecord, LaneId, RequestRecord};
+use super::{AttemptRecord, DeliveryRecord, LaneId, RequestRecord, retry_after};
 use crate::ports::{Key, Scan, Space};
 use crate::rows::Record;
 
@@ -30,7 +30,8 @@ pub struct Ticket {
     pub group: GroupId,
     pub place: Place,
     pub trigger: Trigger,
-    /// The moment by which the group's presence is judged: the arrival, the due time, or the call to retry.
+    /// The moment by which the group's presence is judged: the arrival, the due time, or the call to retry. For a
+    /// timer, the earliest that a recovery may bring it forward to.
     pub queued_at: Time,
     pub expires_at: Time,
     /// The name of the key that asked for a manual retry.
@@ -99,7 +100,11 @@ impl Ticket {
         let stopped =
             |last: &&AttemptRecord| last.forwarded.ends_catch_up(last.trigger, delivery.turn.saturating_sub(1));
         match delivery.timer {
-            Some(due) => Some(Self::new(delivery, delivery.group, Place::Timer(due), Trigger::SystemRetry, now)),
+            Some(due) => {
+                let asked = delivery.attempts.last().filter(|_| due < Time::MAX);
+                let earliest = now + asked.map(|last| retry_after(&last.forwarded, now)).unwrap_or_default();
+                Some(Self::new(delivery, delivery.group, Place::Timer(due), Trigger::SystemRetry, earliest))
+            }
             None if delivery.status != DeliveryStatus::Failed => None,
             None => delivery.attempts.last().filter(stopped).map(|_| Self::missed(delivery, delivery.group)),
         }

@@ -99,9 +99,15 @@ impl Relay {
         for connection in replaced {
             self.tell(&connection, &ToListener::Replaced).await;
         }
-        let counts = hello.catch_up.is_none_or(|catch_up| catch_up.window.is_none());
-        let missed = if counts { self.count_missed(&lane, Joined::MAX_MISSED as usize).await? } else { 0 };
-        Ok(Joined { source: source.info(), missed: missed as u32, state: lane.state(self.now()) })
+        let oldest = hello.catch_up.and_then(|it| it.window.into_iter().chain(source.settings.max_age).min());
+        let from = oldest.map_or(Time::ZERO, |age| self.now() - age.0);
+        let (missed, failed) = self.count_missed(&lane, from, Joined::MAX_MISSED as usize).await?;
+        Ok(Joined {
+            source: source.info(),
+            missed: missed as u32,
+            failed: failed as u32,
+            state: lane.state(self.now()),
+        })
     }
 }
 
@@ -159,6 +165,7 @@ fn admit(
         seen_at: now,
         leaving: false,
         app: known.as_ref().and_then(|known| known.app),
+        rest: known.as_ref().and_then(|known| known.rest),
         recoveries: known.map_or(0, |known| known.recoveries),
     });
     Ok(replaced)

@@ -6,7 +6,7 @@ use livewell_protocol::frame::{Goodbye, ToListener};
 
 use super::{Connection, Session};
 use crate::lane::{Cue, Lane};
-use crate::record::LaneId;
+use crate::record::{GroupRef, LaneId};
 use crate::rows::delete;
 use crate::{Relay, Result};
 
@@ -49,6 +49,16 @@ impl Relay {
         self.wake_soon(&wakes).await;
         // The row goes last: without it a lane could not tell when a member was last heard, or when its grace ends.
         self.commit(delete(key)).await.map(drop)
+    }
+
+    /// For a relay whose sockets ended with its last run. Their listeners' grace starts now, however long it was down.
+    pub async fn disconnect_all(&self) -> Result<()> {
+        let now = self.now();
+        for source in self.all_sources().await? {
+            let leave = |group: &GroupRef| self.leave(source.lane(group.id), |lane| lane.remove_members(|_| Some(now)));
+            try_join_all(source.groups.iter().map(leave).collect::<Vec<_>>()).await?;
+        }
+        Ok(())
     }
 
     /// Returns the lane if `change` changed it.

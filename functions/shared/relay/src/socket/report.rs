@@ -20,6 +20,14 @@ struct Heard {
     status: Option<LaneStatus>,
     /// `None` if the lane needs no pump.
     cue: Option<Cue>,
+    /// The listener should give back what it has not started.
+    hands_back: bool,
+}
+
+impl Heard {
+    fn from_stranger(lane: LaneId) -> Self {
+        Self { lane, status: None, cue: None, hands_back: true }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +59,7 @@ impl Relay {
             let lane = self.load::<Lane>(Lane::key_of(lane_id)).await?.value;
             let source = self.source_for(source, lane.as_ref()).await?;
             let (Some(lane), Some(source)) = (lane, source) else {
-                return Ok(Heard { lane: lane_id, status: None, cue: None });
+                return Ok(Heard::from_stranger(lane_id));
             };
             self.hear(id, &source, lane, &reports, Said::First { confirm }).await
         };
@@ -87,16 +95,18 @@ impl Relay {
             known: lane.claims.iter().map(|claim| (claim.ticket.turn, claim.at)).collect(),
             ..Cue::default()
         });
-        let status = lane.member(id).map(|member| lane.status_for(member, self.now()));
-        Ok(Heard { lane: lane_id, status, cue })
+        let (member, now) = (lane.member(id), self.now());
+        let hands_back = member
+            .is_none_or(|it| lane.is_relieved(it.listener, now) && lane.in_hand(it.listener) > reports.len() as u32);
+        Ok(Heard { lane: lane_id, status: member.map(|member| lane.status_for(member, now)), cue, hands_back })
     }
 
     async fn answer(&self, id: &str, heard: Vec<Heard>, confirmed: Vec<Turn>, window: Option<u32>) -> Result<()> {
         let status = ToListener::Status(Status { lanes: heard.iter().filter_map(|it| it.status).collect(), confirmed });
-        let lost = heard.iter().any(|heard| heard.status.is_none());
+        let hands_back = heard.iter().any(|heard| heard.hands_back);
         let tell = async {
             self.tell(id, &status).await;
-            if lost {
+            if hands_back {
                 self.tell(id, &ToListener::Rejoin).await;
             }
             Ok(())
@@ -128,7 +138,7 @@ impl Relay {
             async move {
                 match (lane.value, source.value) {
                     (Some(lane), Some(source)) => self.beat(id, &source, lane, reports, health).await,
-                    _ => Ok(Heard { lane: lane_id, status: None, cue: None }),
+                    _ => Ok(Heard::from_stranger(lane_id)),
                 }
             }
         });
@@ -175,7 +185,8 @@ impl Relay {
             cue.get_or_insert_default();
         }
         let member = lane.member(id).filter(|_| source.group(lane.id.group).is_some());
-        Ok(Heard { lane: lane.id, status: member.map(|member| lane.status_for(member, self.now())), cue })
+        let status = member.map(|member| lane.status_for(member, self.now()));
+        Ok(Heard { lane: lane.id, status, cue, hands_back: status.is_none() })
     }
 
     async fn note_health(&self, id: &str, source: &SourceRecord, before: &Lane, health: Health) -> Result<Lane> {
@@ -186,7 +197,7 @@ impl Relay {
                 return Ok(());
             }
             let recovered = health.up && health.recoveries > member.recoveries;
-            member.recoveries = health.recoveries;
+            (member.recoveries, member.rest) = (health.recoveries, member.rest.filter(|_| !recovered));
             member.app = member.app.filter(|(up, _)| *up == health.up).or(Some((health.up, now)));
             lane.reviving |= recovered && lane.breaker.recover(&source.settings.breaker);
             Ok(())
