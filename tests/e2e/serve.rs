@@ -186,20 +186,22 @@ async fn a_path_prefix_works_whether_or_not_a_proxy_removes_it() {
 }
 
 #[tokio::test]
-async fn no_url_key_or_payload_reaches_the_log() {
-    let (mut relay, app) = (Relay::embedded().await, App::start().await);
-    let source = relay.source(&[]).await;
+async fn the_log_is_json_with_ids_and_no_url_key_or_payload() {
+    let mut relay = Relay::launch(|owner| owner.spawn(&["serve", "--json", "--bind", "0", "--log", "debug"])).await;
+    let (app, source) = (App::start().await, relay.source(&[]).await);
     let mut listener = relay.cli().listen(&source, &app, &[]).await;
     let sent = Outgoing::json("\"private-body\"").suffix("?private-query").header("x-token", "private-header");
-    relay.api().delivery(source.send(sent.clone()).await.stored(), Delivered).await;
+    let delivery = relay.api().delivery(source.send(sent.clone()).await.stored(), Delivered).await.delivery;
     send(&format!("{}0", source.url), sent).await;
     listener.interrupt().await;
     relay.process().interrupt().await;
 
-    let log = relay.process().stderr() + &relay.process().stdout();
+    let log = [relay.process().stderr(), relay.process().stdout()].join("\n");
     for secret in [source.url.rsplit('/').next().unwrap(), &relay.key, "private-"] {
         assert!(!log.contains(secret), "{log}");
     }
+    assert!(log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()), "{log}");
+    assert!(log.contains(&delivery.request_id.to_string()) && log.contains(&delivery.id.to_string()), "{log}");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use livewell_protocol::{Time, key};
 use livewell_relay::ports::{Alerts, Blobs, Clock, Fault, Push, Queue, Sent, Store, Wake};
 use livewell_relay::{Config, Ports, Relay};
 
-/// A relay with no listener, whose wake-ups and alerts go nowhere.
+/// A relay whose wake-ups, pushes and alerts go nowhere.
 pub fn rules_alone(
     store: Arc<dyn Store>,
     blobs: Arc<dyn Blobs>,
@@ -49,7 +49,7 @@ impl Queue for Alone {
 #[async_trait]
 impl Push for Alone {
     async fn send(&self, _: &str, _: String) -> Result<Sent, Fault> {
-        Ok(Sent::Gone)
+        Ok(Sent::Accepted)
     }
 
     async fn close(&self, _: &str) -> Result<(), Fault> {

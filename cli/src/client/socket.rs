@@ -1,5 +1,6 @@
 //! Opens the relay's WebSocket as an HTTP upgrade, so that it takes the same proxy and certificates as every call.
 
+use livewell_protocol::api;
 use reqwest::header::{
     CONNECTION, HeaderValue, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
@@ -43,12 +44,17 @@ impl Client {
                     refused @ Error::Refused(_) => refused,
                     // API Gateway may drop the relay's words, and a firewall may answer 403 too. Only the API can
                     // tell whether it is the key.
-                    _ => self.info().await.err().filter(Error::is_refused_key).unwrap_or_else(|| {
-                        Error::Unreachable(format!(
-                            "{origin} answered {status} in place of opening a WebSocket. Check that this key may \
-                             listen, and that proxies on the way let WebSockets through"
-                        ))
-                    }),
+                    _ => match self
+                        .info()
+                        .await
+                        .and_then(|info| info.key.require(api::Role::Member).map_err(Error::Refused))
+                    {
+                        Err(refused @ Error::Refused(_)) if !refused.is_transient() => refused,
+                        _ => Error::Unreachable(format!(
+                            "{origin} answered {status} in place of opening a WebSocket. Check that proxies on the \
+                             way let WebSockets through"
+                        )),
+                    },
                 });
             }
         }

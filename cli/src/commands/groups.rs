@@ -4,6 +4,7 @@ use anyhow::Result;
 use livewell_protocol::Span;
 use livewell_protocol::api::{Group, GroupAlerts, GroupChange, NewGroup, Scope};
 
+use super::input::Consent;
 use super::listing::Whole;
 use super::values::{OrNone, change};
 use crate::output::{Row, local_time, or_dash};
@@ -50,9 +51,14 @@ pub enum Command {
         #[command(flatten)]
         alerts: AlertArgs,
     },
-    /// Stop making deliveries for a group
+    /// Stop making deliveries for a group, and skip those that it holds
     #[command(after_help = "Example:\n  livewell groups forget ada@old-laptop")]
-    Forget(Which),
+    Forget {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 #[derive(clap::Args)]
@@ -125,8 +131,9 @@ pub async fn run(command: Command, ctx: &Context) -> Result<()> {
             let nothing = || Misuse("name an alert to change, as in --alert-offline 5m".into());
             update(which, alerts.change().ok_or_else(nothing)?).await?
         }
-        Command::Forget(which) => {
+        Command::Forget { which, consent } => {
             let (name, scope) = which.resolve(ctx)?;
+            consent.ask(ctx.out, &format!("Forget {name}? What it holds is skipped."))?;
             let forget = |group: &Group| ctx.out.emit(group, || format!("Forgot {} on {}.", group.name, group.source));
             return client.forget_group(&name, &scope).await?.iter().try_for_each(forget);
         }

@@ -8,6 +8,7 @@ use livewell_protocol::text::safe;
 
 use crate::config::read_text;
 use crate::forward::Secrets;
+use crate::output::Output;
 
 #[derive(clap::Args, Default)]
 pub struct SecretArgs {
@@ -43,14 +44,24 @@ pub fn ask_secret(what: &str) -> Result<String> {
     Ok(typed.trim().to_owned())
 }
 
-/// Asks a person in a terminal. A script has said what it wants, and is not asked.
-pub fn confirm(question: &str) -> Result<()> {
-    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-        return Ok(());
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Do not ask first. Only a person in a terminal is asked, never a script
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Consent {
+    pub fn ask(&self, out: Output, question: &str) -> Result<()> {
+        let can_show = io::stderr().is_terminal();
+        if self.yes || !io::stdin().is_terminal() || (out.json && !can_show) {
+            return Ok(());
+        }
+        ensure!(can_show, "nothing was changed: this asks first, and standard error is redirected. Add --yes");
+        write!(io::stderr(), "{} [y/N] ", safe(question))?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
+        Ok(())
     }
-    write!(io::stderr(), "{} [y/N] ", safe(question))?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! `keygen`, `keys` and `changes`: who may do what, and who did.
 
 use anyhow::Result;
-use livewell_protocol::api::{Change, Key, NewKey, Role};
+use livewell_protocol::api::{Change, GroupKind, Key, NewKey, Role, Scope};
 use livewell_protocol::key;
 use serde_json::json;
 
@@ -67,9 +67,15 @@ pub async fn run(command: Command, ctx: &Context) -> Result<()> {
     let (client, out) = (ctx.client()?, ctx.out);
     match command {
         Command::Create { name, role, source, group } => {
+            let known = if group.is_empty() { Vec::new() } else { client.groups(&Scope::default()).await? };
+            let durable: Vec<_> =
+                known.into_iter().filter(|it| it.kind == GroupKind::Durable).map(|it| it.name).collect();
             let created = client.create_key(&NewKey { name, role, sources: source, groups: group }).await?;
             out.emit(&created, || created.key.clone())?;
             out.notice(&format!("This key is not shown again. Its holder runs: livewell login {}", client.url()));
+            for name in created.details.groups.iter().filter(|name| !durable.contains(name)) {
+                out.notice(&format!("There is no durable group {name} yet. The grant applies once there is."));
+            }
             Ok(())
         }
         Command::List(_) => {

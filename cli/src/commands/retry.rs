@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use livewell_protocol::DeliveryId;
-use livewell_protocol::api::{BulkRetried, BulkRetry, Filter, Retried, Retry, Scope};
+use livewell_protocol::api::{BulkRetried, BulkRetry, DeliveryStatus, Filter, Retried, Retry, Scope};
 use livewell_protocol::text::safe;
 use serde_json::json;
 
@@ -51,8 +51,10 @@ pub async fn run(Args { ids, filter, all_groups, dry_run }: Args, ctx: &Context)
     for id in ids {
         let delivery = client.retry(id, &retry).await?;
         let group = safe(delivery.group.as_deref().unwrap_or("its group"));
-        ctx.out
-            .emit(&delivery, || format!("Sent to {group}. To see the app's answer: livewell deliveries show {id}"))?;
+        ctx.out.emit(&delivery, || match delivery.status {
+            DeliveryStatus::Held => format!("Held for {group}, until it has a listener."),
+            _ => format!("Sent to {group}. To see the app's answer: livewell deliveries show {id}"),
+        })?;
     }
     Ok(())
 }
@@ -117,13 +119,13 @@ async fn every_page(client: &Client, mut retry: BulkRetry, bar: &ProgressBar) ->
 }
 
 fn describe(groups: &[Retried], dry_run: bool) -> String {
-    let (sent, left) = if dry_run { ("Would send", "Would leave") } else { ("Sent", "Left") };
+    let (queued, left) = if dry_run { ("Would queue", "Would leave") } else { ("Queued", "Left") };
     let mut lines = Vec::new();
     for Retried { group, retried, offline } in groups {
         let name = group.as_deref().map(safe);
         if *retried > 0 {
             let to = name.as_deref().unwrap_or("a listener");
-            lines.push(format!("{sent} {} to {to}.", count((*retried).into(), "delivery")));
+            lines.push(format!("{queued} {} for {to}.", count((*retried).into(), "delivery")));
         }
         if *offline > 0 {
             let why = name.map_or("no listener of yours is online".into(), |name| format!("{name} is offline"));

@@ -99,7 +99,11 @@ pub async fn run(args: Args, ctx: &Context) -> Result<()> {
     let Started { server, login, access } = args.relay.start(ctx).await?;
     let ready = json!({ "event": "ready", "url": server.url(), "local_url": login.url });
     ctx.out.emit(&ready, || format!("Ready. The relay is at {}", server.url()))?;
-    ctx.out.notice(&access);
+    if io::stderr().is_terminal() {
+        ctx.out.notice(&access)
+    } else {
+        tracing::info!("{access}")
+    }
     signals.next().await;
     // A second signal ends the wait for calls that are under way.
     tokio::select! {

@@ -6,7 +6,7 @@ use livewell_protocol::{Span, curl};
 use serde_json::json;
 use url::Url;
 
-use super::input::confirm;
+use super::input::Consent;
 use super::listing::Whole;
 use super::source_settings::{Settings, describe_breaker};
 use crate::client::{Client, is_loopback};
@@ -57,9 +57,8 @@ pub enum Command {
     Delete {
         /// The source's name or id
         name: String,
-        /// Do not ask first
-        #[arg(long, short)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
 }
 
@@ -104,7 +103,7 @@ pub async fn run(command: Command, ctx: &Context) -> Result<()> {
         Command::List(_) => {
             let mut sources = client.sources().await?;
             sources.sort_by_key(|source| std::cmp::Reverse(source.created_at));
-            out.list(&sources, "No sources yet. Make one with `livewell sources create NAME`.")
+            out.list(&sources, "No sources yet. An admin makes one with `livewell sources create NAME`.")
         }
         Command::Show { name } => {
             let source = client.source(&name).await?;
@@ -116,11 +115,9 @@ pub async fn run(command: Command, ctx: &Context) -> Result<()> {
             out.emit(&source, || describe(&source))
         }
         Command::Reverify { name } => reverify(&client, &name, out).await,
-        Command::Delete { name, yes } => {
+        Command::Delete { name, consent } => {
             let Source { id, name, .. } = client.source(&name).await?;
-            if !yes {
-                confirm(&format!("Delete {name} and all its requests? Its URL stops working."))?;
-            }
+            consent.ask(out, &format!("Delete {name} and all its requests? Its URL stops working."))?;
             client.delete_source(&id.to_string()).await?;
             out.emit(&json!({ "id": id, "name": name, "deleted": true }), || format!("Deleted {name}."))
         }

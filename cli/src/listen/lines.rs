@@ -164,7 +164,7 @@ impl Lines {
         }
         self.flush();
         if ready.sources.is_empty() && !again {
-            self.notice("There is no source yet. Make one with `livewell sources create NAME`.");
+            self.notice("There is no source yet. An admin makes one with `livewell sources create NAME`.");
         }
         for lane in ready.sources.iter().filter(|lane| lane.missed > 0) {
             let (name, missed) = (&lane.name, missed_text(lane.missed));

@@ -1,6 +1,6 @@
 //! What a request may carry between those who hold different keys.
 
-use livewell_protocol::api::{CreatedKey, DeliveryStatus, RequestDetail};
+use livewell_protocol::api::{CreatedKey, DeliveryStatus, Request, RequestDetail};
 use livewell_tests::{Api, Outgoing, Relay, Source};
 use serde_json::json;
 
@@ -27,7 +27,7 @@ async fn a_viewer_does_not_see_a_secret_that_the_provider_sends_in_the_clear() {
     let id = source.send(Outgoing::json("{}").header("x-gitlab-token", "open.sesame")).await.stored();
 
     let seen = key_for(&relay, &source, "viewer").await.request(id).await;
-    assert_eq!(seen.headers.get("x-gitlab-token"), Some("(secret)"));
+    assert_eq!(seen.headers.get("x-gitlab-token"), Some("HIDDEN"));
 }
 
 #[tokio::test]
@@ -37,9 +37,25 @@ async fn nor_one_that_the_source_has_not_been_told() {
     let webhook = Outgoing::json(r#"{"clientState" : "op\"en", "a": "b"}"#).header("x-gitlab-token", "sesame");
     let (id, viewer) = (source.send(webhook).await.stored(), key_for(&relay, &source, "viewer").await);
 
-    assert_eq!(viewer.request(id).await.headers.get("x-gitlab-token"), Some("(secret)"));
+    assert_eq!(viewer.request(id).await.headers.get("x-gitlab-token"), Some("HIDDEN"));
     let body = viewer.call("GET", &format!("/requests/{id}/body"), None).await;
-    assert_eq!(body.json(), json!({ "clientState": "(secret)", "a": "b" }));
+    assert_eq!(body.json(), json!({ "clientState": "HIDDEN", "a": "b" }));
+}
+
+#[tokio::test]
+async fn nor_the_credentials_that_a_sender_gives_the_app() {
+    let relay = Relay::start().await;
+    let source = relay.source(&[]).await;
+    let webhook = Outgoing::json("{}").suffix("?token=sesame&shop=eu").header("authorization", "Bearer sesame");
+    let (id, viewer) = (source.send(webhook).await.stored(), key_for(&relay, &source, "viewer").await);
+
+    let seen = viewer.request(id).await;
+
+    assert_eq!(seen.headers.get("authorization"), Some("HIDDEN"));
+    assert_eq!(seen.query.as_deref(), Some("token=HIDDEN&shop=eu"));
+    for (search, found) in [("sesame", 0), ("shop", 1)] {
+        assert_eq!(viewer.all::<Request>(&format!("/requests?search={search}")).await.len(), found);
+    }
 }
 
 #[tokio::test]

@@ -98,3 +98,14 @@ async fn making_a_group_durable_ends_a_listener_whose_key_has_no_grant() {
     assert_eq!(listener.wait().await.code(), Some(1));
     assert!(listener.stderr().contains("not been granted"), "{}", listener.stderr());
 }
+
+#[tokio::test]
+async fn a_viewer_that_listens_is_told_of_its_role() {
+    let relay = Relay::start().await;
+    let source = relay.source(&[]).await;
+    let created = relay.cli().one(&["keys", "create", &source.name, "--role", "viewer"]).await;
+
+    let viewer = relay.cli().with_key(created["key"].as_str().unwrap());
+
+    assert!(viewer.fail(&["listen", &source.name, "--forward-to", "1"]).await.contains("has the viewer role"));
+}

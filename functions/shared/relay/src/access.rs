@@ -22,11 +22,7 @@ pub struct Caller {
 
 impl Caller {
     pub(crate) fn require(&self, role: Role) -> Result<()> {
-        if self.key.role >= role {
-            return Ok(());
-        }
-        let Key { name, role: has, .. } = &self.key;
-        Err(refuse(ErrorCode::Forbidden, format!("this needs the {role} role, and key {name} has the {has} role")))
+        Ok(self.key.require(role)?)
     }
 
     /// For what concerns the whole relay.
@@ -59,6 +55,7 @@ impl Caller {
 }
 
 pub fn unauthorized(message: &str) -> Error {
+    tracing::debug!(why = message, "refused a caller");
     refuse(ErrorCode::Unauthorized, message)
 }
 

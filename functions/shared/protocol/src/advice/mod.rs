@@ -129,7 +129,9 @@ impl<'a> Case<'a> {
             let next = "It was skipped because no listener was there when it arrived. Retry it now.";
             return Advice::new("Your CLI is connected", next).run(&["deliveries", "retry", &id]).ready();
         }
-        let cause = "No listener was connected when it arrived";
+        let forgotten = !unclaimed && self.group.is_none();
+        let cause =
+            if forgotten { "Its group has been forgotten" } else { "No listener was connected when it arrived" };
         let Some(first) = online.first() else {
             return self.listen(Advice::new(cause, "Start the CLI, then retry the delivery."));
         };

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::GroupKind;
+use super::{ApiError, ErrorCode, GroupKind};
 use crate::words::words;
 use crate::{DeliveryId, Time};
 
@@ -54,6 +54,11 @@ pub struct Key {
 }
 
 impl Key {
+    pub fn require(&self, role: Role) -> Result<(), ApiError> {
+        let message = || format!("this needs the {role} role, and key {} has the {} role", self.name, self.role);
+        if self.role >= role { Ok(()) } else { Err(ApiError::new(ErrorCode::Forbidden, message())) }
+    }
+
     /// Whether it may listen in the group, or pause it.
     pub fn may_join(&self, kind: GroupKind, name: &str) -> bool {
         let is_granted = kind != GroupKind::Durable || self.groups.iter().any(|group| group == name);

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use livewell_protocol::api::{
     Attempt, Delivery, DeliveryDetail, ErrorCode, Filter, Page, Request, RequestDetail, RequestKind,
 };
-use livewell_protocol::{DeliveryId, GroupId, Headers, Octets, RequestId, text};
+use livewell_protocol::text::{self, HIDDEN};
+use livewell_protocol::{DeliveryId, GroupId, Headers, Octets, RequestId};
 use regex::bytes::Regex;
 
 pub use self::join::Found;
@@ -31,19 +32,19 @@ pub fn not_found(id: impl std::fmt::Display) -> Error {
 fn for_viewer(source: &SourceRecord, bytes: &[u8]) -> Octets {
     static CLIENT_STATE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?s-u)("clientState"\s*:\s*)"(?:[^"\\]|\\.)*""#).expect("it is well formed"));
-    let mut bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), &br#"$1"(secret)""#[..]).into_owned();
+    let hidden = format!(r#"$1"{HIDDEN}""#);
+    let mut bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), hidden.as_bytes()).into_owned();
     for secret in source.secret.iter().chain(source.previous_secret.iter().map(|old| &old.text)) {
         if let Ok(secret) = Regex::new(&regex::escape(secret)) {
-            bytes = secret.replace_all(&bytes, &b"(secret)"[..]).into_owned();
+            bytes = secret.replace_all(&bytes, HIDDEN.as_bytes()).into_owned();
         }
     }
     bytes.into()
 }
 
 fn mask_headers(source: &SourceRecord, headers: &mut Headers) {
-    for (name, value) in &mut headers.0 {
-        *value = if name == "x-gitlab-token" { "(secret)".into() } else { for_viewer(source, value) };
-    }
+    *headers = text::hide_secrets(headers);
+    headers.0.iter_mut().for_each(|(_, value)| *value = for_viewer(source, value));
 }
 
 fn limit(filter: &Filter) -> Result<usize> {
@@ -97,7 +98,7 @@ impl Relay {
         let mut webhook = found.request.webhook;
         if !caller.sees_urls() {
             webhook.url = None;
-            webhook.query = webhook.query.as_deref().map(text::mask_text);
+            webhook.query = webhook.query.as_deref().map(text::hide_query_secrets);
             mask_headers(&source, &mut webhook.headers);
         }
         let (query, headers, url) = (webhook.query, webhook.headers, webhook.url);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use livewell_protocol::api::{Delivery, DeliveryStatus, Filter};
-
+use livewell_protocol::text::hide_query_secrets;
 use livewell_protocol::{DeliveryId, GroupId, RequestId, Time};
 use regex::bytes::{Regex, RegexBuilder};
 use wildmatch::WildMatch;
@@ -36,7 +36,7 @@ pub struct Query<'a> {
     delivery: Option<DeliveryId>,
     event_type: Option<WildMatch>,
     text: Option<Regex>,
-    /// If not, a search must not spell out a source URL that a body holds.
+    /// If not, a search must not spell out a source URL or a credential.
     sees_urls: bool,
 }
 
@@ -89,8 +89,14 @@ impl<'a> Query<'a> {
 
     fn admits(&self, request: &RequestRecord) -> bool {
         let (webhook, source) = (&request.webhook, self.sources.iter().find(|source| source.id == request.id.source()));
-        let texts =
-            [Some(&webhook.path), webhook.query.as_ref(), request.event_id.as_ref(), request.event_type.as_ref()];
+        let hides = self.text.is_some() && !self.sees_urls;
+        let hidden = webhook.query.as_deref().filter(|_| hides).map(hide_query_secrets);
+        let texts = [
+            Some(&webhook.path),
+            hidden.as_ref().or(webhook.query.as_ref()),
+            request.event_id.as_ref(),
+            request.event_type.as_ref(),
+        ];
         let mut texts = texts.into_iter().flatten().map(String::as_bytes).chain([&*webhook.body]);
         self.event_type.as_ref().is_none_or(|wanted| request.event_type.as_ref().is_some_and(|it| wanted.matches(it)))
             && self.text.as_ref().is_none_or(|wanted| {

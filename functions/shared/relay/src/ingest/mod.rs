@@ -77,6 +77,8 @@ impl Relay {
             }
             error_answer(error.to_api())
         });
+        let (source, request) = (source.map(tracing::field::display), answer.headers.get("livewell-request-id"));
+        tracing::debug!(source, request, status = answer.status, "answered a sender");
         answer.headers.set("x-content-type-options", "nosniff");
         // A source's own reply may be HTML, and shares its origin with the dashboard.
         answer.headers.set("content-security-policy", "sandbox");

@@ -80,6 +80,7 @@ impl Relay {
             }
             for ((report, ticket, delivery), written) in tried.into_iter().zip(self.commit_all(writes).await?) {
                 if written {
+                    tracing::debug!(delivery = %delivery.id, status = %delivery.status, key = by.key, "recorded a result");
                     changed.push(delivery.id.request);
                     settled.push((ticket, delivery));
                 } else {

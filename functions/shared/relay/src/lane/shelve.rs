@@ -49,6 +49,7 @@ impl Relay {
         let written = self.write(writes).await?;
         let moved: Vec<_> =
             resting.iter().zip(&written).filter(|(_, written)| **written).map(|(pair, _)| pair).collect();
+        moved.iter().for_each(|(_, it)| tracing::debug!(delivery = %it.id, status = %it.status, "found no listener"));
         let may_return = lane.forgotten_until.is_none() || lane.kind != GroupKind::Ephemeral;
         let wanted = |delivery: &&DeliveryRecord| delivery.status != DeliveryStatus::Delivered && may_return;
         let missed = moved.iter().map(|(_, delivery)| delivery).filter(wanted);

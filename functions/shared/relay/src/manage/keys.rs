@@ -67,6 +67,10 @@ impl Relay {
         caller.require_everywhere(Role::Admin)?;
         let NewKey { name, role, sources, groups } = new;
         require(sources.len() <= 100 && groups.len() <= 100, "a key may name 100 sources and 100 groups at most")?;
+        require(
+            role != Role::Viewer || groups.is_empty(),
+            "a viewer cannot join a group; give the key the member role",
+        )?;
         groups.iter().try_for_each(|group| check_name("group", group))?;
         let known = self.all_sources().await?;
         let named = |name: &String| find_source(&known, name).map(|source| (source.id, source.name.clone()));
@@ -84,14 +88,20 @@ impl Relay {
             self.commit(self.put(&record, Expect::Anything)).await
         };
         self.with_name("key", &name, create).await?;
-        self.note(caller, format!("created the {role} key {name}")).await;
-        Ok(CreatedKey { key, details: record.view() })
+        let details = record.view();
+        let scope = details.sources.as_ref().map_or("every source".into(), |names| names.join(", "));
+        let grants = details.groups.iter().map(|group| format!(", granted group {group}")).collect::<String>();
+        self.note(caller, format!("created the {role} key {name} for {scope}{grants}")).await;
+        Ok(CreatedKey { key, details })
     }
 
     /// Its browser sessions end with it, since each is checked against its key.
     pub async fn revoke_key(&self, caller: &Caller, name: &str) -> Result<()> {
         let keys = self.key_records(caller).await?;
-        require(name != ADMIN_KEY, "the admin key is part of the relay's configuration; replace it there")?;
+        require(
+            name != ADMIN_KEY,
+            "the admin key is the stack's AdminKeyHash, or LIVEWELL_KEY or admin.key for serve; replace it there",
+        )?;
         let key = keys.iter().find(|key| key.name == name);
         let key =
             key.ok_or_else(|| refuse(ErrorCode::NotFound, "there is no such key; `livewell keys list` shows them"))?;

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::{try_join, try_join_all, try_join3};
 use livewell_protocol::api::{AlertKind, Limits, LimitsChange, Role, Scope, Usage};
-use livewell_protocol::{SourceId, Time};
+use livewell_protocol::{SourceId, Time, frame};
 
 use super::{DAY, Meter, month};
 use crate::alerts::{Concern, Subject};
 use crate::error::require;
-
 use crate::record::{Gate, METERS, SourceRecord};
 use crate::rows::Record;
 use crate::{Caller, Relay, Result};
@@ -192,13 +191,15 @@ impl Relay {
     }
 
     pub async fn set_limits(&self, caller: &Caller, scope: &Scope, change: LimitsChange) -> Result<Usage> {
-        let apply = |limits: &mut Limits| {
+        let mut set = Limits::default();
+        let mut apply = |limits: &mut Limits| {
             *limits = Limits {
                 monthly_deliveries: change.monthly_deliveries.unwrap_or(limits.monthly_deliveries),
                 daily_bytes: change.daily_bytes.unwrap_or(limits.daily_bytes),
                 soft_monthly_deliveries: change.soft_monthly_deliveries.unwrap_or(limits.soft_monthly_deliveries),
                 lock_retries: change.lock_retries.unwrap_or(limits.lock_retries),
             };
+            set = *limits;
             let has_soft_limit = limits.soft_monthly_deliveries.is_some();
             require(has_soft_limit || change.lock_retries != Some(true), "locking retries needs a soft monthly limit")
         };
@@ -216,7 +217,7 @@ impl Relay {
         };
         try_join_all(sources.iter().map(|source| self.meter(source, COUNT_TIME))).await?;
         self.enforce().await?;
-        self.note(caller, format!("changed the limits of {whose}")).await;
+        self.note(caller, format!("set the limits of {whose} to {}", frame::encode(&set))).await;
         self.usage(caller, scope).await
     }
 }

@@ -39,6 +39,7 @@ impl Relay {
 
     /// A socket has closed. The gateway does not always say so; then the member is removed for its silence.
     pub async fn disconnect(&self, connection: &str) -> Result<()> {
+        tracing::info!(connection, "a socket closed");
         let (key, now) = (Connection::key_of(connection), self.now());
         let leave = |lane: &mut Lane| lane.remove_members(|member| (member.connection == connection).then_some(now));
         let row = self.load::<Connection>(key.clone()).await?.value;

@@ -68,6 +68,7 @@ impl Relay {
     pub async fn connect(&self, connection: &str, key: &str) -> Result<()> {
         let caller = self.authenticate(key).await?;
         caller.require(Role::Member)?;
+        tracing::info!(connection, key = caller.key.name, "a socket opened");
         let (id, seen_at) = (connection.to_owned(), self.now());
         let row = Connection { id, key_hash: caller.hash, key_name: caller.key.name, seen_at, session: None };
         self.commit(self.put(&row, Expect::Anything)).await.map(drop)
