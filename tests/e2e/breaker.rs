@@ -230,6 +230,22 @@ async fn a_failing_worker_rests_and_the_circuit_stays_closed_for_the_others() {
 }
 
 #[tokio::test]
+async fn a_failing_worker_rests_though_the_successes_of_another_come_between() {
+    let scene = Scene::new("50ms", never_probing()).await;
+    let healthy = App::start().await;
+    let _worker = scene.cli.listen(&scene.source, &healthy, &["--group", "app"]).await;
+    scene.app.reply(Reply::status(500));
+
+    for number in 0..20 {
+        scene.api.delivery(scene.source.post(number.to_string()).await, Delivered).await;
+    }
+
+    assert_eq!((scene.app.texts().len(), healthy.texts().len()), (4, 20));
+    let listeners = scene.api.groups(&scene.source).await.remove(0).listeners;
+    assert_eq!(listeners.iter().filter(|listener| listener.resting_until.is_some()).count(), 1);
+}
+
+#[tokio::test]
 async fn a_delivery_that_ran_out_of_retries_during_a_failed_health_check_flows_when_that_passes() {
     let (relay, app) = (Relay::start().await, App::start().await);
     let (api, source) = (relay.api(), relay.source(&["--retry", "50ms"]).await);

@@ -34,10 +34,6 @@ impl Error {
         matches!(self, Self::Unreachable(_)) || self.code() == Some(ErrorCode::Unavailable)
     }
 
-    pub fn is_refused_key(&self) -> bool {
-        self.code() == Some(ErrorCode::Unauthorized)
-    }
-
     /// Names only the URL's origin, since its path may hold a source's token.
     pub(super) fn unanswered(url: &Url, error: &reqwest::Error) -> Self {
         let causes = std::iter::successors(error.source(), |cause| (*cause).source());

@@ -163,7 +163,10 @@ impl Row for Group {
             self.source.clone(),
             self.kind.to_string(),
             if self.paused { "paused" } else { presence }.into(),
-            self.listeners.len().to_string(),
+            match self.listeners.iter().filter(|listener| listener.resting_until.is_some()).count() {
+                0 => self.listeners.len().to_string(),
+                resting => format!("{} ({resting} resting)", self.listeners.len()),
+            },
             or_dash(app),
             self.circuit.to_string(),
             or_dash(self.last_seen_at.map(local_time)),

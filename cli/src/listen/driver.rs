@@ -258,7 +258,9 @@ impl Driver {
             known.state = state;
             let (source, group) = (known.info.name.clone(), self.seat.membership.name().to_owned());
             self.events.push_back(Event::Flow { source, group, state });
-            self.health.watch_closely(self.sources.values().any(|known| known.state.circuit != Circuit::Closed));
+            self.health.watch_closely(
+                self.sources.values().any(|known| matches!(known.state.circuit, Circuit::Open | Circuit::HalfOpen)),
+            );
         }
     }
 

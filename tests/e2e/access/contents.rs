@@ -1,7 +1,7 @@
 //! What a request may carry between those who hold different keys.
 
 use livewell_protocol::api::{CreatedKey, DeliveryStatus, Request, RequestDetail};
-use livewell_tests::{Api, Outgoing, Relay, Source};
+use livewell_tests::{Api, App, Outgoing, Relay, Reply, Source};
 use serde_json::json;
 
 async fn key_for(relay: &Relay, source: &Source, role: &str) -> Api {
@@ -45,14 +45,18 @@ async fn nor_one_that_the_source_has_not_been_told() {
 #[tokio::test]
 async fn nor_the_credentials_that_a_sender_gives_the_app() {
     let relay = Relay::start().await;
-    let source = relay.source(&[]).await;
-    let webhook = Outgoing::json("{}").suffix("?token=sesame&shop=eu").header("authorization", "Bearer sesame");
+    let (app, source) = (App::start().await, relay.source(&[]).await);
+    app.reply(Reply::status(308).header("location", "/?token=sesame").body("open is wrong"));
+    let _listener = relay.cli().listen(&source, &app, &[]).await;
+    let webhook = Outgoing::json("{}").suffix("?token=sesame&shop=eu").header("authorization", "Bearer open");
     let (id, viewer) = (source.send(webhook).await.stored(), key_for(&relay, &source, "viewer").await);
 
     let seen = viewer.request(id).await;
 
     assert_eq!(seen.headers.get("authorization"), Some("HIDDEN"));
     assert_eq!(seen.query.as_deref(), Some("token=HIDDEN&shop=eu"));
+    let answer = viewer.delivery(id, DeliveryStatus::Failed).await.attempts.remove(0).forwarded;
+    assert_eq!((answer.headers.get("location"), &*answer.body.lossy()), (Some("/?token=HIDDEN"), "HIDDEN is wrong"));
     for (search, found) in [("sesame", 0), ("shop", 1)] {
         assert_eq!(viewer.all::<Request>(&format!("/requests?search={search}")).await.len(), found);
     }

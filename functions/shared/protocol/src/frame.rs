@@ -205,6 +205,7 @@ pub struct Joined {
     /// How many deliveries catching up would take, counted up to [`Joined::MAX_MISSED`].
     pub missed: u32,
     /// How many of those have failed, and missed a retry. The rest are skipped.
+    #[serde(default)]
     pub failed: u32,
     pub state: LaneState,
 }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::Headers;
 use crate::webhook::is_secret_header;
+use crate::{Headers, Webhook};
 
 /// Stands in for a secret.
 pub const HIDDEN: &str = "HIDDEN";
@@ -70,14 +70,23 @@ pub fn hide_secrets(headers: &Headers) -> Headers {
     headers.iter().map(|(name, value)| (name, hide(name, value))).collect()
 }
 
+fn is_secret_parameter(name: &str) -> bool {
+    let short = ["key", "code", "auth", "pass", "pwd", "jwt", "access_key", "accesskey"];
+    is_secret_header(name) || short.iter().any(|word| name.eq_ignore_ascii_case(word))
+}
+
+/// The values that [`hide_secrets`] and [`hide_query_secrets`] hide by name, without a scheme such as `Bearer`.
+pub fn credentials(webhook: &Webhook) -> impl Iterator<Item = &str> {
+    let headers = webhook.headers.iter().filter(|(name, _)| is_secret_header(name));
+    let pairs = webhook.query.iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
+    (headers.filter_map(|(_, value)| str::from_utf8(value).ok()?.split_whitespace().last()))
+        .chain(pairs.filter(|(name, value)| is_secret_parameter(name) && !value.is_empty()).map(|(_, value)| value))
+}
+
 /// A raw query with credentials and source URLs replaced by [`HIDDEN`], and all else as it was.
 pub fn hide_query_secrets(query: &str) -> String {
-    let is_secret = |name: &str| {
-        let short = ["key", "code", "auth", "pass", "pwd", "jwt", "access_key", "accesskey"];
-        is_secret_header(name) || short.iter().any(|word| name.eq_ignore_ascii_case(word))
-    };
     let hide = |pair: &str| match pair.split_once('=') {
-        Some((name, _)) if is_secret(name) => format!("{name}={HIDDEN}"),
+        Some((name, _)) if is_secret_parameter(name) => format!("{name}={HIDDEN}"),
         _ => mask_text(pair),
     };
     query.split('&').map(hide).collect::<Vec<_>>().join("&")

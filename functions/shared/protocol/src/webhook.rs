@@ -135,8 +135,10 @@ impl<N: AsRef<str>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
 /// Whether a header usually holds a credential, and so is hidden until asked for and left out of fixtures.
 pub fn is_secret_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let marks = ["authorization", "cookie", "token", "secret", "password", "api-key", "apikey", "api_key", "auth-key"];
-    marks.iter().any(|mark| name.contains(mark))
+    let marks = ["authorization", "cookie", "token", "secret", "password", "apikey", "api_key"];
+    // Not every key is one: Bitbucket's names the event.
+    let keys = ["api-key", "auth-key", "access-key", "functions-key", "sas-key", "webhook-key"];
+    marks.iter().chain(&keys).any(|mark| name.contains(mark)) || name.ends_with("-auth")
 }
 
 /// Whether a header describes one connection or its framing, so that each sender writes its own.

@@ -55,6 +55,8 @@ pub struct Listener {
     pub app_up: Option<bool>,
     /// Deliveries pushed to it and not yet known to be answered.
     pub in_hand: u32,
+    /// Set while it is given nothing, because its app kept failing and another listener's is well.
+    pub resting_until: Option<Time>,
 }
 
 /// After how long a group raises each alert; `null` for never.

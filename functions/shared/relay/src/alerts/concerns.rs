@@ -117,9 +117,11 @@ impl Relay {
         source: &SourceRecord,
         alive_at: Time,
     ) -> Result<()> {
-        // What a limit refuses leaves no trace, so until then silence cannot be told.
-        let heard_at = alive_at.max(source.created_at).max(source.gate.refusing_until);
-        let silent = source.settings.alert_silent.filter(|span| heard_at + span.0 <= self.now());
+        if self.now() < source.gate.refusing_until {
+            // What a limit refuses leaves no trace, so silence cannot be told.
+            return Ok(());
+        }
+        let silent = source.settings.alert_silent.filter(|span| alive_at.max(source.created_at) + span.0 <= self.now());
         let message = |span| format!("Source {} has received nothing for {span}", source.name);
         let concern = silent.map(|span| Concern { kind: AlertKind::SourceSilent, topic: 0, message: message(span) });
         self.reconcile(open, Subject::new(Area::Silence, Some(source), None), concern.into_iter().collect()).await

@@ -145,7 +145,7 @@ impl Relay {
         let message = match (&alert.concern.message, kind) {
             (message, _) if !alert.over => message.clone(),
             (message, AlertKind::Waiting | AlertKind::Expiring) => {
-                format!("No longer so: {message}. It has been delivered, or has expired")
+                format!("No longer so: {message}. This alert also ends if the webhook expires undelivered")
             }
             (message, _) => format!("No longer so: {message}"),
         };

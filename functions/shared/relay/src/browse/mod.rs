@@ -8,10 +8,10 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use livewell_protocol::api::{
-    Attempt, Delivery, DeliveryDetail, ErrorCode, Filter, Page, Request, RequestDetail, RequestKind,
+    Attempt, Delivery, DeliveryDetail, ErrorCode, Filter, Forwarded, Page, Request, RequestDetail, RequestKind,
 };
 use livewell_protocol::text::{self, HIDDEN};
-use livewell_protocol::{DeliveryId, GroupId, Headers, Octets, RequestId};
+use livewell_protocol::{DeliveryId, GroupId, Headers, Octets, RequestId, Webhook};
 use regex::bytes::Regex;
 
 pub use self::join::Found;
@@ -33,13 +33,23 @@ fn for_viewer(source: &SourceRecord, bytes: &[u8]) -> Octets {
     static CLIENT_STATE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(?s-u)("clientState"\s*:\s*)"(?:[^"\\]|\\.)*""#).expect("it is well formed"));
     let hidden = format!(r#"$1"{HIDDEN}""#);
-    let mut bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), hidden.as_bytes()).into_owned();
-    for secret in source.secret.iter().chain(source.previous_secret.iter().map(|old| &old.text)) {
-        if let Ok(secret) = Regex::new(&regex::escape(secret)) {
-            bytes = secret.replace_all(&bytes, HIDDEN.as_bytes()).into_owned();
-        }
+    let bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), hidden.as_bytes()).into_owned();
+    let secrets = source.secret.iter().chain(source.previous_secret.iter().map(|old| &old.text));
+    hide_each(bytes, secrets.map(String::as_str))
+}
+
+fn hide_each<'a>(bytes: Vec<u8>, secrets: impl Iterator<Item = &'a str>) -> Octets {
+    let patterns = secrets.filter_map(|secret| Regex::new(&regex::escape(secret)).ok());
+    patterns.fold(bytes, |bytes, secret| secret.replace_all(&bytes, HIDDEN.as_bytes()).into_owned()).into()
+}
+
+/// An app's answer may echo the request's credentials, as a redirect does its query.
+fn mask_answer(source: &SourceRecord, webhook: &Webhook, answer: &mut Forwarded) {
+    mask_headers(source, &mut answer.headers);
+    answer.body = for_viewer(source, &answer.body);
+    for part in answer.headers.0.iter_mut().map(|(_, value)| value).chain([&mut answer.body]) {
+        *part = hide_each(part.to_vec(), text::credentials(webhook));
     }
-    bytes.into()
 }
 
 fn mask_headers(source: &SourceRecord, headers: &mut Headers) {
@@ -98,7 +108,9 @@ impl Relay {
         let mut webhook = found.request.webhook;
         if !caller.sees_urls() {
             webhook.url = None;
-            webhook.query = webhook.query.as_deref().map(text::hide_query_secrets);
+            webhook.query = webhook
+                .query
+                .map(|query| for_viewer(&source, text::hide_query_secrets(&query).as_bytes()).lossy().into());
             mask_headers(&source, &mut webhook.headers);
         }
         let (query, headers, url) = (webhook.query, webhook.headers, webhook.url);
@@ -128,8 +140,7 @@ impl Relay {
         let attempts = found.records.iter().filter(|record| record.id == id).flat_map(|record| record.attempts.clone());
         let mask = |mut attempt: Attempt| {
             if !caller.sees_urls() {
-                mask_headers(&source, &mut attempt.forwarded.headers);
-                attempt.forwarded.body = for_viewer(&source, &attempt.forwarded.body);
+                mask_answer(&source, &found.request.webhook, &mut attempt.forwarded);
             }
             attempt
         };

@@ -21,9 +21,6 @@ pub struct BreakerState {
     failing_since: Option<Time>,
     /// One bit for each recent answer, set if it was slow, and how many there are.
     slow: (u64, u32),
-    /// The listener that the whole streak is from, if it is from one.
-    #[serde(default)]
-    culprit: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -66,11 +63,6 @@ impl BreakerState {
         last_probe
     }
 
-    /// Whether this listener's failures alone are enough to open it.
-    pub fn blames(&self, listener: u32, rules: &Breaker) -> bool {
-        self.culprit == Some(listener) && rules.failures > 0 && self.streak >= rules.failures
-    }
-
     pub fn close(&mut self) {
         *self = Self::default();
     }
@@ -97,14 +89,13 @@ impl BreakerState {
         if failed && (rules.failures > 0 || rules.disable_after_failures > 0) {
             let id = claim.ticket.id();
             if !self.failing.contains(&id) || claim.probe {
-                self.culprit = Some(claim.listener).filter(|it| self.streak == 0 || self.culprit == Some(*it));
                 self.streak += 1;
                 if self.failing.len() < rules.failures.max(1) as usize {
                     self.failing.push(id);
                 }
             }
         } else if closed {
-            (self.failing, self.streak, self.culprit) = (Vec::new(), 0, None);
+            (self.failing, self.streak) = (Vec::new(), 0);
         }
         if on(rules.disable_after) {
             self.failing_since = (!forwarded.succeeded()).then(|| self.failing_since.unwrap_or(now));

@@ -107,7 +107,9 @@ impl Relay {
         let mut claims = Vec::new();
         for (ticket, request, delivery) in good {
             let with_room = hands.iter_mut().filter(|(member, in_hand, _)| *in_hand < member.window);
-            let best = with_room.min_by_key(|(member, in_hand, _)| (*in_hand, member.pushes));
+            // A retry avoids the listeners that have been failing.
+            let failures = |member: &Member| if ticket.turn.number > 0 { member.standing.failures } else { 0 };
+            let best = with_room.min_by_key(|(member, in_hand, _)| (failures(member), *in_hand, member.pushes));
             let Some((member, in_hand, parcels)) = best else { break };
             let probe = ticket.place != Place::Manual && lane.breaker.probe_at(false).is_some();
             parcels.push(parcel(&ticket, request, &delivery, probe));

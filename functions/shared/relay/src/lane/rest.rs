@@ -1,5 +1,5 @@
-//! Who in a group is fit to take deliveries. Where one listener's failures would open the circuit and another is well,
-//! that one *rests* instead, for the breaker's waits, and the others go on.
+//! Who in a group is fit to take deliveries. A listener that keeps failing while another is well *rests*, for the
+//! breaker's waits, and the circuit stays closed for the others.
 
 use livewell_protocol::api::{Breaker, Circuit};
 use livewell_protocol::frame::{Outcome, Report};
@@ -9,10 +9,20 @@ use serde::{Deserialize, Serialize};
 use super::breaker::BreakerState;
 use super::{Lane, Member};
 
+/// How a listener has done since its last success.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// Counted only while another listener is well.
+    pub failures: u32,
+    rest: Option<Rest>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Rest {
+struct Rest {
     wait: Span,
     until: Time,
+    /// The listener's when it began. A later one has handed back what it had not started.
+    epoch: u32,
 }
 
 impl Member {
@@ -21,18 +31,15 @@ impl Member {
     }
 
     pub(super) fn rests_until(&self, now: Time) -> Option<Time> {
-        self.rest.map(|rest| rest.until).filter(|until| now < *until)
+        self.standing.rest.map(|rest| rest.until).filter(|until| now < *until)
+    }
+
+    pub fn should_hand_back(&self, now: Time) -> bool {
+        self.standing.rest.is_some_and(|rest| now < rest.until && rest.epoch == self.epoch)
     }
 
     fn is_well(&self, now: Time) -> bool {
         !self.app_is_down() && self.rests_until(now).is_none()
-    }
-
-    /// The wait doubles unless its last rest is long past.
-    pub(super) fn begin_rest(&mut self, rules: &Breaker, now: Time) {
-        let last = self.rest.filter(|rest| now < rest.until + rules.max_wait.0);
-        let wait = last.map_or(rules.wait, |rest| rules.wait_after(rest.wait));
-        self.rest = Some(Rest { wait, until: now + wait.0 });
     }
 }
 
@@ -43,31 +50,38 @@ impl Lane {
         self.active().filter(move |member| !any_well || member.is_well(now))
     }
 
-    fn has_stand_in(&self, listener: u32, now: Time) -> bool {
-        self.active().any(|member| member.listener != listener && member.is_well(now))
-    }
-
-    /// Whether it rests while another takes its share.
-    pub fn is_relieved(&self, listener: u32, now: Time) -> bool {
-        let rests = |member: &Member| member.listener == listener && member.rests_until(now).is_some();
-        self.active().any(rests) && self.has_stand_in(listener, now)
-    }
-
-    /// The breaker once it has seen one listener's reports, and that listener if it is to rest.
-    pub(super) fn observe(&self, rules: &Breaker, reports: &[Report], now: Time) -> (BreakerState, Option<u32>) {
-        let mut breaker = self.breaker.clone();
+    /// The breaker once it has seen one listener's reports, and that listener's standing if they change it.
+    pub(super) fn observe(
+        &self,
+        rules: &Breaker,
+        reports: &[Report],
+        now: Time,
+    ) -> (BreakerState, Option<(u32, Standing)>) {
+        let (mut breaker, mut changed) = (self.breaker.clone(), None);
         for report in reports {
             let claim = self.claim(report.turn).filter(|claim| !claim.counted);
             let (Some(claim), Outcome::Forwarded(forwarded)) = (claim, &report.outcome) else { continue };
-            let was_closed = breaker.circuit(now) == Circuit::Closed;
-            if was_closed && self.is_relieved(claim.listener, now) {
+            let member = self.active().find(|member| member.listener == claim.listener);
+            let has_stand_in = self.active().any(|other| other.listener != claim.listener && other.is_well(now));
+            let may_rest = has_stand_in && rules.failures > 0 && breaker.circuit(now) == Circuit::Closed;
+            if may_rest && member.is_some_and(|member| member.rests_until(now).is_some()) {
                 continue;
             }
             breaker.observe(rules, claim, forwarded, now);
-            if was_closed && breaker.blames(claim.listener, rules) && self.has_stand_in(claim.listener, now) {
-                return (BreakerState::default(), Some(claim.listener));
+            let Some(member) = member else { continue };
+            let mut standing = changed.map_or(member.standing, |(_, standing)| standing);
+            if !forwarded.retryable() {
+                standing = Standing::default();
+            } else if may_rest {
+                standing.failures += 1;
+                if standing.failures >= rules.failures {
+                    let wait = standing.rest.map_or(rules.wait, |last| rules.wait_after(last.wait));
+                    standing.rest = Some(Rest { wait, until: now + wait.0, epoch: member.epoch });
+                    return (BreakerState::default(), Some((member.listener, standing)));
+                }
             }
+            changed = Some((member.listener, standing)).filter(|_| standing != member.standing);
         }
-        (breaker, None)
+        (breaker, changed)
     }
 }

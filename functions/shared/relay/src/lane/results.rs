@@ -6,7 +6,7 @@ use livewell_protocol::Time;
 use livewell_protocol::api::{DeliveryStatus, Failure, Forwarded, Trigger};
 use livewell_protocol::frame::{Outcome, Report, Turn};
 
-use super::{Lane, Member};
+use super::Lane;
 use crate::record::{AttemptRecord, DeliveryRecord, Place, RequestRecord, SourceRecord, Ticket, retry_after};
 use crate::rows::{MAX_CONFLICTS, Row, contended};
 use crate::{Relay, Result};
@@ -21,6 +21,7 @@ const DURABLE_WAIT: Duration = Duration::from_mins(30);
 pub struct Reporter<'a> {
     pub label: &'a str,
     pub key: &'a str,
+    pub app_is_down: bool,
 }
 
 pub struct Recorded {
@@ -129,14 +130,16 @@ impl Relay {
         let stops = |lane: &Lane| {
             reports.iter().any(|it| it.ends_catch_up() && lane.claim(it.turn).is_some_and(|it| !it.counted))
         };
-        let (breaker, resting) = lane.observe(rules, reports, now);
-        if breaker == lane.breaker && resting.is_none() && !stops(&lane) {
+        let (breaker, standing) = lane.observe(rules, reports, now);
+        if breaker == lane.breaker && standing.is_none() && !stops(&lane) {
             return Ok((lane, probed));
         }
         let count = |lane: &mut Lane| {
-            let (breaker, resting) = lane.observe(rules, reports, now);
+            let (breaker, standing) = lane.observe(rules, reports, now);
             lane.breaker = breaker;
-            resting.and_then(|it| lane.member_mut(it)).into_iter().for_each(|member| member.begin_rest(rules, now));
+            if let Some((listener, standing)) = standing {
+                lane.member_mut(listener).into_iter().for_each(|member| member.standing = standing);
+            }
             if stops(lane) {
                 lane.catch_up = None;
             }
@@ -167,7 +170,7 @@ impl Relay {
         forwarded.trim();
         let trigger = report.trigger;
         delivery.retries = if trigger == Trigger::SystemRetry { delivery.retries + 1 } else { 0 };
-        let timer = self.next_retry(source, lane, delivery, &forwarded).filter(|_| !report.ends_catch_up());
+        let timer = self.next_retry(source, lane, by, delivery, &forwarded).filter(|_| !report.ends_catch_up());
         delivery.add_attempt(AttemptRecord {
             number: delivery.attempt_count() + 1,
             trigger,
@@ -184,6 +187,7 @@ impl Relay {
         &self,
         source: &SourceRecord,
         lane: &Lane,
+        by: &Reporter,
         delivery: &DeliveryRecord,
         answer: &Forwarded,
     ) -> Option<Time> {
@@ -196,7 +200,7 @@ impl Relay {
             None if lane.is_durable() => settings.retry.last().map_or(DURABLE_WAIT, |wait| wait.0),
             None => {
                 let app_is_down = matches!(answer.failure, Some(Failure::Refused | Failure::Broken))
-                    || lane.active().any(Member::app_is_down);
+                    || (by.app_is_down && retry_after(answer, now).is_zero());
                 return (app_is_down && settings.breaker.close_on_recovery && !settings.retry.is_empty())
                     .then_some(Time::MAX);
             }

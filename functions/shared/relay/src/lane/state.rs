@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::INGEST_DEADLINE;
 use super::breaker::BreakerState;
-use super::rest::Rest;
+use super::rest::Standing;
 use crate::ports::{Key, Space};
 use crate::record::{LaneId, Place, SourceRecord, Ticket};
 use crate::rows::Record;
@@ -69,9 +69,8 @@ pub struct Member {
     /// Whether its app is up, and since when.
     pub app: Option<(bool, Time)>,
     pub recoveries: u32,
-    /// Its latest rest, which may be over.
     #[serde(default)]
-    pub rest: Option<Rest>,
+    pub standing: Standing,
 }
 
 /// A ticket that has been pushed to a listener.
@@ -268,6 +267,7 @@ impl Lane {
             last_heartbeat_at: member.seen_at,
             app_up: member.app.map(|(up, _)| up),
             in_hand: self.in_hand(member.listener),
+            resting_until: member.rests_until(now),
         };
         let created_at = source.group(self.id.group).map(|group| group.since);
         Group {

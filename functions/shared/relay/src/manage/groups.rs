@@ -151,6 +151,7 @@ impl Relay {
                     lane.online_since = now;
                 } else if change.paused == Some(false) {
                     lane.breaker.close();
+                    lane.members.iter_mut().for_each(|member| member.standing = Default::default());
                 }
                 lane.paused = change.paused.unwrap_or(lane.paused);
                 Ok(())

@@ -165,7 +165,7 @@ fn admit(
         seen_at: now,
         leaving: false,
         app: known.as_ref().and_then(|known| known.app),
-        rest: known.as_ref().and_then(|known| known.rest),
+        standing: known.as_ref().map(|known| known.standing).unwrap_or_default(),
         recoveries: known.map_or(0, |known| known.recoveries),
     });
     Ok(replaced)

@@ -7,7 +7,7 @@ use livewell_protocol::SourceId;
 use livewell_protocol::frame::{Health, Heartbeat, LaneStatus, MAX_WINDOW, Report, Results, Status, ToListener, Turn};
 
 use super::Connection;
-use crate::lane::{Cue, Lane, Reporter};
+use crate::lane::{Cue, Lane, Member, Reporter};
 use crate::ports::Fault;
 use crate::record::{DeliveryRecord, LaneId, Place, SourceRecord, Ticket};
 use crate::rows::Record;
@@ -85,7 +85,8 @@ impl Relay {
             return Err(Fault("a socket reported on a group that it has not joined".into()).into());
         };
         let repeated = said == Said::Again;
-        let recorded = self.record(source, lane, Reporter { label: &label, key: &key }, reports, repeated).await?;
+        let by = Reporter { label: &label, key: &key, app_is_down: lane.member(id).is_some_and(Member::app_is_down) };
+        let recorded = self.record(source, lane, by, reports, repeated).await?;
         let lane = recorded.lane;
         let pumps = !recorded.streaming && (!recorded.quiet || said == Said::First { confirm: true });
         let cue = pumps.then(|| Cue {
@@ -96,8 +97,7 @@ impl Relay {
             ..Cue::default()
         });
         let (member, now) = (lane.member(id), self.now());
-        let hands_back = member
-            .is_none_or(|it| lane.is_relieved(it.listener, now) && lane.in_hand(it.listener) > reports.len() as u32);
+        let hands_back = member.is_none_or(|member| member.should_hand_back(now));
         Ok(Heard { lane: lane_id, status: member.map(|member| lane.status_for(member, now)), cue, hands_back })
     }
 
@@ -197,7 +197,10 @@ impl Relay {
                 return Ok(());
             }
             let recovered = health.up && health.recoveries > member.recoveries;
-            (member.recoveries, member.rest) = (health.recoveries, member.rest.filter(|_| !recovered));
+            member.recoveries = health.recoveries;
+            if recovered {
+                member.standing = Default::default();
+            }
             member.app = member.app.filter(|(up, _)| *up == health.up).or(Some((health.up, now)));
             lane.reviving |= recovered && lane.breaker.recover(&source.settings.breaker);
             Ok(())

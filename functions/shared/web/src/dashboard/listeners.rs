@@ -44,6 +44,7 @@ pub async fn change(visit: Visit, form: Fields) -> Answer<Redirect> {
 
 pub fn app_health(listener: &Listener) -> Markup {
     match listener.app_up {
+        Some(true) if listener.resting_until.is_some() => Tone::Bad.badge("Resting after failures"),
         Some(true) => Tone::Good.badge("App up"),
         Some(false) => Tone::Bad.badge("App down"),
         None => Tone::Plain.badge("App not checked"),
