@@ -132,7 +132,7 @@ impl Relay {
                 _ => wanted,
             };
             let write = self.put(&alert, row.expect);
-            let expect = write.item.as_ref().map_or(Expect::Anything, |item| Expect::Version(item.version));
+            let expect = write.leaves();
             if self.commit(write).await? {
                 self.announce(alert, expect).await?;
             }

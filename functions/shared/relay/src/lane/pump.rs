@@ -115,7 +115,7 @@ impl Relay {
             return Ok(Round::Done);
         }
         let Some(source) = self.source_for(id.source, row.value.as_ref()).await? else { return Ok(Round::Done) };
-        let has_row = row.value.is_some();
+        let (has_row, mut expect) = (row.value.is_some(), row.expect);
         let mut lane = row.value.unwrap_or_else(|| Lane::new(&source, id.group));
         if has_row {
             self.remember(&lane);
@@ -151,6 +151,15 @@ impl Relay {
             self.apply(ready.expired.iter().cloned().map(delete).collect()).await?;
             let outbox = sort_out(&lane, ready, began, &mut deadline);
             if !outbox.missed.is_empty() {
+                let may_be_joined = has_row || source.group(id.group).is_some();
+                if may_be_joined && outbox.missed.iter().any(|ticket| ticket.queued_at >= lane.online_since) {
+                    // A hello that is being stored may date from before these. This write makes it start over.
+                    let fence = self.put(&lane, expect);
+                    expect = fence.leaves();
+                    if self.write(vec![fence]).await? != [true] {
+                        return Ok(Round::Lost);
+                    }
+                }
                 self.shelve(&lane, &outbox.missed).await?;
                 cue.tickets = cue.tickets.max(BATCH);
                 let done = lane.catch_up.iter_mut().filter(|catch_up| catch_up.stage == Stage::Done);
@@ -177,7 +186,7 @@ impl Relay {
         let wake_at = deadline.0.filter(is_sooner);
         if has_row && (lane != before || wake_at.is_some()) {
             lane.wake_at = wake_at.or(lane.wake_at);
-            if self.write(vec![self.put(&lane, row.expect)]).await? != [true] {
+            if self.write(vec![self.put(&lane, expect)]).await? != [true] {
                 return Ok(Round::Lost);
             }
         }

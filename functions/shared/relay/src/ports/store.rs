@@ -111,6 +111,13 @@ pub struct Write {
     pub expect: Expect,
 }
 
+impl Write {
+    /// What a later write expects, if nothing has come between.
+    pub fn leaves(&self) -> Expect {
+        self.item.as_ref().map_or(Expect::Absent, |item| Expect::Version(item.version))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Scan {
     pub part: Part,
