@@ -2,10 +2,11 @@
 //! which saves a round trip after a quiet spell.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use futures_util::future::try_join;
+use futures_util::lock::{Mutex as AsyncMutex, OwnedMutexGuard};
 use livewell_protocol::{SourceId, Time};
 
 use super::presence::Sightings;
@@ -25,9 +26,22 @@ type Sources = HashMap<SourceId, (Time, Arc<SourceRecord>)>;
 pub struct Cache {
     sources: Mutex<Sources>,
     members: Mutex<HashMap<LaneId, Vec<Member>>>,
+    pumping: Mutex<HashMap<LaneId, Weak<AsyncMutex<()>>>>,
 }
 
 impl Cache {
+    /// Two rounds of one lane at once would both read its requests, and only one could claim them.
+    pub(super) async fn take_turn(&self, id: LaneId) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut pumping = self.pumping.lock().unwrap_or_else(PoisonError::into_inner);
+            pumping.retain(|_, turn| turn.strong_count() > 0);
+            let turn = pumping.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+            pumping.insert(id, Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
+    }
+
     fn sources(&self) -> MutexGuard<'_, Sources> {
         self.sources.lock().unwrap_or_else(PoisonError::into_inner)
     }

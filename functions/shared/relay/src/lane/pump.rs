@@ -106,6 +106,7 @@ impl Relay {
     }
 
     async fn round(&self, id: LaneId, cue: &mut Cue) -> Result<Round> {
+        let _turn = self.cache.take_turn(id).await;
         let began = self.now();
         let look = cue.tickets.max(FIRST_LOOK);
         let scan = id.part(Space::Ready).scan(look);
