@@ -164,8 +164,9 @@ impl Ledger {
     /// Whether one listener has been there since before `time`, with no gap as long as the grace, and no goodbye of
     /// another's to end that grace.
     pub fn was_attended(&self, time: Time) -> bool {
-        let others_left = self.lives.values().any(|life| life.ended.is_some_and(|(at, _)| time < at));
-        let allowed = if others_left { Duration::ZERO } else { Duration::from_secs(50) };
+        let grace = Duration::from_secs(50);
+        let others_left = self.lives.values().any(|life| life.ended.is_some_and(|(at, _)| time < at + grace));
+        let allowed = if others_left { Duration::ZERO } else { grace };
         let steady = |life: &Life| life.ended.is_none() && life.longest_absence <= allowed;
         self.lives.values().any(|life| steady(life) && life.first_ready_at.is_some_and(|ready| ready < time))
     }
