@@ -44,17 +44,12 @@ impl Client {
                     refused @ Error::Refused(_) => refused,
                     // API Gateway may drop the relay's words, and a firewall may answer 403 too. Only the API can
                     // tell whether it is the key.
-                    _ => match self
-                        .info()
-                        .await
-                        .and_then(|info| info.key.require(api::Role::Member).map_err(Error::Refused))
-                    {
-                        Err(refused @ Error::Refused(_)) if !refused.is_transient() => refused,
-                        _ => Error::Unreachable(format!(
+                    _ => self.refusal_to_listen().await.unwrap_or_else(|| {
+                        Error::Unreachable(format!(
                             "{origin} answered {status} in place of opening a WebSocket. Check that proxies on the \
                              way let WebSockets through"
-                        )),
-                    },
+                        ))
+                    }),
                 });
             }
         }
@@ -63,5 +58,11 @@ impl Client {
         let config =
             WebSocketConfig::default().read_buffer_size(READ_BYTES).max_message_size(limit).max_frame_size(limit);
         Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
+    }
+
+    /// Why the relay would not let this key listen, if it says so.
+    async fn refusal_to_listen(&self) -> Option<Error> {
+        let allowed = self.info().await.and_then(|info| info.key.require(api::Role::Member).map_err(Error::Refused));
+        allowed.err().filter(|error| matches!(error, Error::Refused(_)) && !error.is_transient())
     }
 }

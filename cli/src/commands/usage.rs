@@ -2,7 +2,6 @@
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
-
 use livewell_protocol::api::{LimitsChange, Scope, Usage};
 use livewell_protocol::text::number;
 

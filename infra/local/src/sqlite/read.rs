@@ -49,7 +49,6 @@ impl Readers {
     fn with_connection<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
         let idle = self.idle.lock().map_err(fault)?.pop();
         let db = idle.map_or_else(|| files::connect(&self.path), Ok).map_err(fault)?;
-
         let found = read(&db).map_err(fault)?;
         self.idle.lock().map_err(fault)?.push(db);
         Ok(found)

@@ -1,20 +1,18 @@
 //! Lists and details of requests and deliveries.
 
 mod join;
+mod mask;
 mod streams;
 mod walk;
 
-use std::sync::LazyLock;
-
 use bytes::Bytes;
 use livewell_protocol::api::{
-    Attempt, Delivery, DeliveryDetail, ErrorCode, Filter, Forwarded, Page, Request, RequestDetail, RequestKind,
+    Attempt, Delivery, DeliveryDetail, ErrorCode, Filter, Page, Request, RequestDetail, RequestKind,
 };
-use livewell_protocol::text::{self, HIDDEN};
-use livewell_protocol::{DeliveryId, GroupId, Headers, Octets, RequestId, Webhook};
-use regex::bytes::Regex;
+use livewell_protocol::{DeliveryId, GroupId, RequestId};
 
 pub use self::join::Found;
+use self::mask::Mask;
 pub use self::walk::Query;
 use crate::error::{invalid, refuse};
 use crate::record::{RequestRecord, SourceRecord};
@@ -25,36 +23,6 @@ pub const MAX_LIMIT: u32 = 500;
 
 pub fn not_found(id: impl std::fmt::Display) -> Error {
     refuse(ErrorCode::NotFound, format!("there is no {id}; it may have expired or been deleted"))
-}
-
-/// What a viewer sees of some bytes: no source URL, which some providers name in their ping, and not the source's
-/// secret. GitLab and Graph send theirs in the clear, and it may be one that the source has not been told.
-fn for_viewer(source: &SourceRecord, bytes: &[u8]) -> Octets {
-    static CLIENT_STATE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?s-u)("clientState"\s*:\s*)"(?:[^"\\]|\\.)*""#).expect("it is well formed"));
-    let hidden = format!(r#"$1"{HIDDEN}""#);
-    let bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), hidden.as_bytes()).into_owned();
-    let secrets = source.secret.iter().chain(source.previous_secret.iter().map(|old| &old.text));
-    hide_each(bytes, secrets.map(String::as_str))
-}
-
-fn hide_each<'a>(bytes: Vec<u8>, secrets: impl Iterator<Item = &'a str>) -> Octets {
-    let patterns = secrets.filter_map(|secret| Regex::new(&regex::escape(secret)).ok());
-    patterns.fold(bytes, |bytes, secret| secret.replace_all(&bytes, HIDDEN.as_bytes()).into_owned()).into()
-}
-
-/// An app's answer may echo the request's credentials, as a redirect does its query.
-fn mask_answer(source: &SourceRecord, webhook: &Webhook, answer: &mut Forwarded) {
-    mask_headers(source, &mut answer.headers);
-    answer.body = for_viewer(source, &answer.body);
-    for part in answer.headers.0.iter_mut().map(|(_, value)| value).chain([&mut answer.body]) {
-        *part = hide_each(part.to_vec(), text::credentials(webhook));
-    }
-}
-
-fn mask_headers(source: &SourceRecord, headers: &mut Headers) {
-    *headers = text::hide_secrets(headers);
-    headers.0.iter_mut().for_each(|(_, value)| *value = for_viewer(source, value));
 }
 
 fn limit(filter: &Filter) -> Result<usize> {
@@ -107,11 +75,7 @@ impl Relay {
         let (request, provider) = (found.view(), source.provider_of(&found.request.webhook));
         let mut webhook = found.request.webhook;
         if !caller.sees_urls() {
-            webhook.url = None;
-            webhook.query = webhook
-                .query
-                .map(|query| for_viewer(&source, text::hide_query_secrets(&query).as_bytes()).lossy().into());
-            mask_headers(&source, &mut webhook.headers);
+            Mask::of(&source).head(&mut webhook);
         }
         let (query, headers, url) = (webhook.query, webhook.headers, webhook.url);
         let source_path = source.settings.path.clone();
@@ -125,7 +89,7 @@ impl Relay {
             return Err(refuse(ErrorCode::NotFound, format!("the body of {id} was not kept: {why}")));
         }
         let body = self.whole(&request).await?.body.0;
-        Ok(if caller.sees_urls() { body } else { for_viewer(&source, &body).0 })
+        Ok(if caller.sees_urls() { body } else { Mask::of(&source).bytes(&body).0 })
     }
 
     pub async fn delivery(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryDetail> {
@@ -138,16 +102,15 @@ impl Relay {
         let delivery =
             found.deliveries.iter().find(|it| it.id == id).ok_or_else(|| not_found(format!("delivery {id}")))?;
         let attempts = found.records.iter().filter(|record| record.id == id).flat_map(|record| record.attempts.clone());
-        let mask = |mut attempt: Attempt| {
-            if !caller.sees_urls() {
-                mask_answer(&source, &found.request.webhook, &mut attempt.forwarded);
-            }
-            attempt
-        };
+        let mut attempts: Vec<Attempt> = attempts.map(Into::into).collect();
+        if !caller.sees_urls() {
+            let mask = Mask::for_answers(&source, &found.request.webhook);
+            attempts.iter_mut().for_each(|attempt| mask.answer(&mut attempt.forwarded));
+        }
         let now = self.now();
         Ok(DeliveryDetail {
             delivery: delivery.clone(),
-            attempts: attempts.map(Into::into).map(mask).collect(),
+            attempts,
             request: found.view(),
             provider: source.provider_of(&found.request.webhook),
             groups: lanes.iter().map(|lane| lane.view(&source, now)).collect(),

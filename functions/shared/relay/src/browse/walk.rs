@@ -11,7 +11,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use wildmatch::WildMatch;
 
 use super::streams::{Lead, Streams};
-use super::{Found, for_viewer};
+use super::{Found, Mask};
 use crate::error::{bad_cursor, invalid, require};
 use crate::ports::Scan;
 use crate::record::{DeliveryRecord, Place, RequestRecord, SourceRecord};
@@ -102,7 +102,8 @@ impl<'a> Query<'a> {
             && self.text.as_ref().is_none_or(|wanted| {
                 texts.any(|text| {
                     wanted.is_match(text)
-                        && (self.sees_urls || source.is_some_and(|source| wanted.is_match(&for_viewer(source, text))))
+                        && (self.sees_urls
+                            || source.is_some_and(|source| wanted.is_match(&Mask::of(source).bytes(text))))
                 })
             })
     }

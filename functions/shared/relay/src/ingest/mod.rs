@@ -6,7 +6,7 @@ mod store;
 
 use bytes::Bytes;
 use livewell_protocol::api::{ApiError, ErrorBody, ErrorCode, INGEST_PREFIX, RequestKind};
-use livewell_protocol::{Answer, Headers, MAX_BODY_BYTES, Time, Webhook, frame};
+use livewell_protocol::{Answer, Headers, MAX_BODY_BYTES, SourceId, Time, Webhook, frame};
 
 pub use self::dedupe::First;
 use crate::error::refuse;
@@ -71,7 +71,7 @@ impl Relay {
     /// Answers 2xx only once the request is durable.
     pub async fn ingest(&self, arrival: Arrival) -> Answer {
         let source = SourceRecord::id_in(split_path(&arrival.path).0);
-        let mut answer = self.receive(arrival).await.unwrap_or_else(|error| {
+        let mut answer = self.receive(source, arrival).await.unwrap_or_else(|error| {
             if let crate::Error::Fault(error) = &error {
                 tracing::error!(source = source.map(tracing::field::display), %error, "could not store a request");
             }
@@ -85,12 +85,12 @@ impl Relay {
         answer
     }
 
-    async fn receive(&self, arrival: Arrival) -> Result<Answer> {
+    async fn receive(&self, source: Option<SourceId>, arrival: Arrival) -> Result<Answer> {
         let Arrival { door, method, path, query, mut headers, body } = arrival;
         drop_session_cookies(&mut headers);
         let now = self.now();
         let (token, sub_path) = split_path(&path);
-        let source = match SourceRecord::id_in(token) {
+        let source = match source {
             Some(id) => self.load_source(id).await?.filter(|source| source.accepts(token, now)),
             None => None,
         };

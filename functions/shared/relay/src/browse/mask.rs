@@ -1,0 +1,55 @@
+//! What is hidden from a viewer.
+
+use std::sync::LazyLock;
+
+use livewell_protocol::api::Forwarded;
+use livewell_protocol::text::{self, HIDDEN};
+use livewell_protocol::{Headers, Octets, Webhook};
+use regex::bytes::Regex;
+
+use crate::record::SourceRecord;
+
+/// GitLab and Graph send the source's secret in the clear, and it may be one that the source has not been told.
+static CLIENT_STATE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?s-u)("clientState"\s*:\s*)"(?:[^"\\]|\\.)*""#).expect("it is well formed"));
+
+/// Hides source URLs, which some providers name in their ping, and the secrets that it was made with.
+pub struct Mask(Vec<Regex>);
+
+impl Mask {
+    pub fn of(source: &SourceRecord) -> Self {
+        let secrets = source.secret.iter().chain(source.previous_secret.iter().map(|old| &old.text));
+        Self(Vec::new()).and(secrets.map(String::as_str))
+    }
+
+    /// An app's answer may also echo the request's credentials, as a redirect does its query.
+    pub fn for_answers(source: &SourceRecord, webhook: &Webhook) -> Self {
+        Self::of(source).and(text::credentials(webhook))
+    }
+
+    fn and<'a>(mut self, secrets: impl Iterator<Item = &'a str>) -> Self {
+        self.0.extend(secrets.filter_map(|secret| Regex::new(&regex::escape(secret)).ok()));
+        self
+    }
+
+    pub fn bytes(&self, bytes: &[u8]) -> Octets {
+        let hidden = format!(r#"$1"{HIDDEN}""#);
+        let bytes = CLIENT_STATE.replace_all(&text::mask_source_urls(bytes), hidden.as_bytes()).into_owned();
+        self.0.iter().fold(bytes, |bytes, secret| secret.replace_all(&bytes, HIDDEN.as_bytes()).into_owned()).into()
+    }
+
+    fn headers(&self, headers: &Headers) -> Headers {
+        text::hide_secrets(headers).iter().map(|(name, value)| (name, self.bytes(value).0)).collect()
+    }
+
+    /// All but the body.
+    pub fn head(&self, webhook: &mut Webhook) {
+        let query = |query: &str| self.bytes(text::hide_query_secrets(query).as_bytes()).lossy().into();
+        (webhook.url, webhook.query) = (None, webhook.query.as_deref().map(query));
+        webhook.headers = self.headers(&webhook.headers);
+    }
+
+    pub fn answer(&self, answer: &mut Forwarded) {
+        (answer.headers, answer.body) = (self.headers(&answer.headers), self.bytes(&answer.body));
+    }
+}
